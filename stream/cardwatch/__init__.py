@@ -1,0 +1,1 @@
+"""Cardwatch: a streaming credit-card fraud monitor."""

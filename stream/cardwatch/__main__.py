@@ -1,0 +1,3 @@
+from cardwatch.cli.main import main
+
+main()

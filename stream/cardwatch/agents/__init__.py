@@ -1,0 +1,1 @@
+"""The Kafka runtime: the faust app, its three agents, and their recovery."""

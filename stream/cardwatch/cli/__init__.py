@@ -1,0 +1,1 @@
+"""The commands. Each imports its heavy libraries inside its function, to keep `--help` quick."""

@@ -1,0 +1,1 @@
+"""The thinking: Shard, Learner and Model. Nothing here does I/O or reads the wall clock."""

@@ -1,0 +1,1 @@
+"""The file runtime: readers, writers, the in-process runner and the reports."""

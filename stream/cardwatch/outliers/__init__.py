@@ -1,0 +1,1 @@
+"""Outlier methods on plain arrays. Higher scores are stranger."""
