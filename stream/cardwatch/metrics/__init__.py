@@ -1,0 +1,1 @@
+"""What a running process tells Prometheus: `recorder` holds the figures and `server` serves them."""
