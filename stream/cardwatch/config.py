@@ -9,10 +9,12 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from cardwatch.engine.settings import EngineSettings
 from cardwatch.errors import CardwatchError
+from cardwatch.metrics.settings import MetricsSettings
 
 
 class Settings(
     EngineSettings,
+    MetricsSettings,
     BaseSettings,
 ):
     model_config = SettingsConfigDict(env_prefix="CARDWATCH_", extra="forbid", hide_input_in_errors=True)
