@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint broker
 
 install: .venv/installed
 
@@ -13,7 +13,11 @@ install: .venv/installed
 demo: install
 	$(BIN)/cardwatch demo
 
+broker: install
+	@exec $(BIN)/python -m devtools.broker
+
 test: install
+	$(BIN)/python -m devtools.programs
 	$(BIN)/pytest
 
 lint: install

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from cardwatch.agents.settings import KafkaSettings
 from cardwatch.engine.settings import EngineSettings
 from cardwatch.errors import CardwatchError
 from cardwatch.metrics.settings import MetricsSettings
@@ -14,6 +15,7 @@ from cardwatch.metrics.settings import MetricsSettings
 
 class Settings(
     EngineSettings,
+    KafkaSettings,
     MetricsSettings,
     BaseSettings,
 ):

@@ -1,0 +1,1 @@
+"""What tests, benchmarks and `make` need around the product. None of it is shipped."""

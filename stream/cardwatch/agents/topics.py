@@ -1,0 +1,121 @@
+"""Making sure that topics exist and that this user may use them."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from kafka import KafkaAdminClient, errors
+
+from cardwatch.agents.connection import check_connection, client_options, explained
+from cardwatch.agents.settings import KafkaSettings, Role
+from cardwatch.errors import CardwatchError
+
+READY_TIMEOUT_MS = 60_000
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A topic as it is created if missing, and the ACL operations that the caller will use on it."""
+
+    name: str
+    partitions: int = 1
+    configs: Mapping[str, str] = field(default_factory=dict)
+    operations: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TopicInfo:
+    """A topic as it is. `id` changes when a topic is deleted and created again."""
+
+    partitions: int
+    id: str
+
+
+def public_topic(settings: KafkaSettings, role: Role, *operations: str) -> Topic:
+    return Topic(settings.topic(role), settings.partitions if role == "transactions" else 1, {}, operations)
+
+
+@contextmanager
+def admin_client(settings: KafkaSettings) -> Iterator[KafkaAdminClient]:
+    """A blocking client, whose errors come out as `CardwatchError`."""
+    timeout_ms = int(settings.connect_timeout_seconds * 1000)
+    with explained(), KafkaAdminClient(**client_options(settings), bootstrap_timeout_ms=timeout_ms) as admin:
+        yield admin
+
+
+async def prepare(settings: KafkaSettings, topics: Sequence[Topic]) -> dict[str, TopicInfo]:
+    """What every Kafka command does first: check the connection, then `ensure_topics`."""
+    await check_connection(settings)
+    return await asyncio.to_thread(ensure_topics, settings, topics)
+
+
+def ensure_topics(settings: KafkaSettings, topics: Sequence[Topic]) -> dict[str, TopicInfo]:
+    """Create the missing topics with the cluster's default replication, and check the permissions."""
+    with admin_client(settings) as admin:
+        found = _describe(admin, topics)
+        if missing := [topic for topic in topics if topic.name not in found]:
+            _create(admin, missing, settings)
+            admin.wait_for_topics([topic.name for topic in missing], READY_TIMEOUT_MS)
+            found = _describe(admin, topics)
+    _refuse(
+        [
+            f"{operation} on topic {topic.name}"
+            for topic in topics
+            for operation in topic.operations
+            if operation not in found[topic.name]["authorized_operations"]
+        ]
+    )
+    return {
+        name: TopicInfo(len(topic["partitions"]), str(topic["topic_id"])) for name, topic in found.items()
+    }
+
+
+def _describe(admin: KafkaAdminClient, topics: Sequence[Topic]) -> dict[str, dict[str, Any]]:
+    described = {topic["name"]: topic for topic in admin.describe_topics([topic.name for topic in topics])}
+    _refuse(
+        [
+            f"{' and '.join(topic.operations) or 'DESCRIBE'} on topic {topic.name}"
+            for topic in topics
+            if described[topic.name]["error_code"] == errors.TopicAuthorizationFailedError.errno
+        ]
+    )
+    unknown = errors.UnknownTopicOrPartitionError.errno
+    return {name: topic for name, topic in described.items() if topic["error_code"] != unknown}
+
+
+def _refuse(lacking: list[str]) -> None:
+    if lacking:
+        raise CardwatchError(
+            f"Kafka refused access: this user lacks permission to {'; '.join(lacking)}. "
+            "`cardwatch topics` lists the ACLs needed."
+        )
+
+
+def _create(admin: KafkaAdminClient, topics: Sequence[Topic], settings: KafkaSettings) -> None:
+    if not settings.create_topics:
+        raise _not_created(topics, "create_topics is off")
+    wanted = {topic.name: {"num_partitions": topic.partitions, "configs": topic.configs} for topic in topics}
+    # Another process may be creating the same topics.
+    harmless = (errors.NoError.errno, errors.TopicAlreadyExistsError.errno)
+    results = admin.create_topics(wanted, raise_errors=False)["topics"]
+    if failed := {result["name"]: result for result in results if result["error_code"] not in harmless}:
+        first = next(iter(failed.values()))
+        cause = f"Kafka would not create them ({first['error_message']})"
+        if first["error_code"] == errors.TopicAuthorizationFailedError.errno:
+            cause = "this user lacks permission to CREATE them"
+        raise _not_created([topic for topic in topics if topic.name in failed], cause)
+
+
+def _not_created(topics: Sequence[Topic], cause: str) -> CardwatchError:
+    commands = "".join(f"\n  {creation_command(topic)}" for topic in topics)
+    return CardwatchError(f"Topics are missing, and {cause}. An administrator can run:{commands}")
+
+
+def creation_command(topic: Topic) -> str:
+    configs = "".join(f" --config {name}={value}" for name, value in topic.configs.items())
+    return (
+        f'kafka-topics.sh --bootstrap-server "$BROKERS" --create --topic {topic.name} '
+        f"--partitions {topic.partitions}{configs}"
+    )
