@@ -1,0 +1,1 @@
+"""Seeded, labelled card traffic: `world` is who and where, `spending` and `fraud` are what happens."""
