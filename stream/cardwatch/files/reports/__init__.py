@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: a shared shell and charts, and the backtest that is built from them."""
