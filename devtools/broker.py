@@ -25,7 +25,7 @@ POM = Path(__file__).with_name("kafka.pom.xml")
 CACHE = Path(__file__).parents[1] / ".cache"
 START_SECONDS = 180
 
-# A small heap, one collector thread and only the quick compiler: the broker shares its cores with the product.
+# A small heap, one collector thread and the quick compiler alone leave the cores to the product.
 JAVA_OPTIONS = ("-Xms128m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
 
 PROPERTIES: dict[str, object] = {

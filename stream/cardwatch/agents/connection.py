@@ -77,6 +77,16 @@ def explained() -> Iterator[None]:
         raise explain(error) or CardwatchError(f"Kafka failed: {error}") from None
 
 
+@contextmanager
+def blocking_loop() -> Iterator[asyncio.Runner]:
+    """An event loop for a command that calls aiokafka now and then, and reports failures itself."""
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    with asyncio.Runner() as loop:
+        # After a failure, the deliveries behind it fail too, and nobody is left to await them.
+        loop.get_loop().set_exception_handler(lambda *_: None)
+        yield loop
+
+
 # By the protocol's error codes, which both libraries keep in `errno`.
 _REFUSED_RESOURCES: dict[int | None, str] = {
     errors.TopicAuthorizationFailedError.errno: "a topic",

@@ -37,6 +37,9 @@ class KafkaSettings(BaseModel):
     connect_timeout_seconds: float = Field(
         8, ge=0.1, le=600, description="How long a broker may take to answer at start-up."
     )
+    delivery_timeout_seconds: float = Field(
+        30, ge=1, le=3600, description="How long `produce` and `control` wait for a confirmation."
+    )
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
         "PLAINTEXT", description="As the brokers' listener has it. SSL means TLS, always verified."
     )

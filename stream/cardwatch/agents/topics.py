@@ -3,8 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from kafka import KafkaAdminClient, errors
 
@@ -31,10 +30,14 @@ class TopicInfo:
 
     partitions: int
     id: str
+    new: bool = field(default=False, compare=False)
 
 
 def public_topic(settings: KafkaSettings, role: Role, *operations: str) -> Topic:
-    return Topic(settings.topic(role), settings.partitions if role == "transactions" else 1, {}, operations)
+    partitions = settings.partitions if role == "transactions" else 1
+    # Controls are few, and `cardwatch controls` reads the ones in force from their topic.
+    configs = {"retention.ms": "-1"} if role == "controls" else {}
+    return Topic(settings.topic(role), partitions, configs, operations)
 
 
 @contextmanager
@@ -58,39 +61,38 @@ def ensure_topics(settings: KafkaSettings, topics: Sequence[Topic]) -> dict[str,
         if missing := [topic for topic in topics if topic.name not in found]:
             _create(admin, missing, settings)
             admin.wait_for_topics([topic.name for topic in missing], READY_TIMEOUT_MS)
-            found = _describe(admin, topics)
-    _refuse(
-        [
-            f"{operation} on topic {topic.name}"
-            for topic in topics
-            for operation in topic.operations
-            if operation not in found[topic.name]["authorized_operations"]
-        ]
-    )
-    return {
-        name: TopicInfo(len(topic["partitions"]), str(topic["topic_id"])) for name, topic in found.items()
-    }
+            found |= {name: replace(info, new=True) for name, info in _describe(admin, missing).items()}
+    return found
 
 
-def _describe(admin: KafkaAdminClient, topics: Sequence[Topic]) -> dict[str, dict[str, Any]]:
-    described = {topic["name"]: topic for topic in admin.describe_topics([topic.name for topic in topics])}
-    _refuse(
-        [
-            f"{' and '.join(topic.operations) or 'DESCRIBE'} on topic {topic.name}"
-            for topic in topics
-            if described[topic.name]["error_code"] == errors.TopicAuthorizationFailedError.errno
-        ]
-    )
-    unknown = errors.UnknownTopicOrPartitionError.errno
-    return {name: topic for name, topic in described.items() if topic["error_code"] != unknown}
+def describe_topics(settings: KafkaSettings, topics: Sequence[Topic]) -> dict[str, TopicInfo]:
+    """Those of the topics that exist, after checking the permissions."""
+    with admin_client(settings) as admin:
+        return _describe(admin, topics)
 
 
-def _refuse(lacking: list[str]) -> None:
-    if lacking:
+def _describe(admin: KafkaAdminClient, topics: Sequence[Topic]) -> dict[str, TopicInfo]:
+    answers = {answer["name"]: answer for answer in admin.describe_topics([topic.name for topic in topics])}
+    found, refused = {}, []
+    for topic in topics:
+        answer = answers[topic.name]
+        if answer["error_code"] == errors.UnknownTopicOrPartitionError.errno:
+            continue
+        if answer["error_code"] == errors.TopicAuthorizationFailedError.errno:
+            lacking = list(topic.operations) or ["DESCRIBE"]
+        else:
+            # A broker that doesn't report the allowed operations refuses on first use instead.
+            allowed = answer.get("authorized_operations") or topic.operations
+            lacking = [operation for operation in topic.operations if operation not in allowed]
+        if lacking:
+            refused.append(f"{' and '.join(lacking)} on topic {topic.name}")
+        found[topic.name] = TopicInfo(len(answer["partitions"]), str(answer.get("topic_id")))
+    if refused:
         raise CardwatchError(
-            f"Kafka refused access: this user lacks permission to {'; '.join(lacking)}. "
+            f"Kafka refused access: this user lacks permission to {'; '.join(refused)}. "
             "`cardwatch topics` lists the ACLs needed."
         )
+    return found
 
 
 def _create(admin: KafkaAdminClient, topics: Sequence[Topic], settings: KafkaSettings) -> None:
