@@ -45,6 +45,7 @@ PROPERTIES: dict[str, object] = {
     # After a kill, the node may register again only once its old session has run out.
     "broker.session.timeout.ms": 4000,
     "broker.heartbeat.interval.ms": 500,
+    "log.cleaner.backoff.ms": 500,
     "num.network.threads": 2,
     "num.io.threads": 4,
     "log.cleaner.dedupe.buffer.size": 8 * 2**20,

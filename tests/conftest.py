@@ -4,6 +4,7 @@ import pytest
 
 from cardwatch.agents.settings import KafkaSettings
 from devtools.broker import Broker
+from tests.support.secured import SecuredBroker
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +18,10 @@ def broker():
 def kafka(broker):
     """Settings for that broker, under a name that no other test uses."""
     return KafkaSettings(brokers=broker.address, name=f"test-{uuid.uuid4().hex[:8]}")
+
+
+@pytest.fixture(scope="session")
+def secured(tmp_path_factory):
+    """A second real broker, with TLS, SASL and ACLs."""
+    with SecuredBroker(tmp_path_factory.mktemp("certificates")) as running:
+        yield running
