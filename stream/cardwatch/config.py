@@ -16,6 +16,7 @@ from cardwatch.agents.settings import KafkaSettings
 from cardwatch.engine.settings import EngineSettings
 from cardwatch.errors import CardwatchError
 from cardwatch.metrics.settings import MetricsSettings
+from cardwatch.records.settings import InputSettings
 
 PREFIX = "CARDWATCH_"
 
@@ -25,6 +26,7 @@ _SERVICE_LINK = re.compile(r".*_SERVICE_(HOST|PORT.*)=.*|.*_PORT_\d+_(TCP|UDP).*
 
 class Settings(
     EngineSettings,
+    InputSettings,
     KafkaSettings,
     MetricsSettings,
 ):
