@@ -14,6 +14,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, disable_created
 from cardwatch.metrics.histogram import ArrayHistogram
 from cardwatch.records.alert import GRADES, Alert, AlertKind
 from cardwatch.records.events import SECOND
+from cardwatch.records.rejects import CAUSES
 
 if TYPE_CHECKING:
     from cardwatch.engine.learner import Learner
@@ -45,7 +46,7 @@ class Metrics:
     An owner is a shard's number or `LEARNER`.
     """
 
-    def __init__(self, registry: CollectorRegistry) -> None:
+    def __init__(self, registry: CollectorRegistry, learning: bool = True) -> None:
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"cardwatch_{name}_total", meaning, labels, registry=registry)
 
@@ -70,6 +71,7 @@ class Metrics:
             registry,
         )
         self._lag = gauge("lag_records", "Records waiting in this worker's partitions.", "stage")
+        gauge("learning", "1 unless the model is fixed.").set(learning)
         self._newest_event = 0.0
         gauge("last_event_timestamp_seconds", "Event time of the newest transaction scored.").set_function(
             lambda: self._newest_event
@@ -92,6 +94,8 @@ class Metrics:
         # A series that first appears at 1 has a rate of 0, which would hide the first alert of its kind.
         for labels in product(GRADES, get_args(AlertKind)):
             self._alerts.labels(*labels)
+        for cause in CAUSES:
+            self._rejects.labels(cause)
         for stage in get_args(Stage):
             self._lag.labels(stage)
 
