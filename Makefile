@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint broker
+.PHONY: install demo test lint broker schemas
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ broker: install
 test: install
 	$(BIN)/python -m devtools.programs
 	$(BIN)/pytest
+
+schemas: install
+	$(BIN)/python -m devtools.schemas
 
 lint: install
 	$(BIN)/ruff check .

@@ -123,10 +123,7 @@ def _suggestion(name: str, given: Given) -> str:
     if isinstance(given.value, dict) and given.value.keys() & known.keys():
         return f"Settings have no sections: remove the [{name}] line."
     name = name.lower().replace("-", "_").replace(".", "_")
-    alike = get_close_matches(name, known, 1, 0.7) or [
-        other for other in known if len(name) > 3 and (name in other or other in name)
-    ]
-    alike = alike or get_close_matches(name, known, 1, 0.55)
+    alike = [other for other in known if len(name) > 3 and name in other] or get_close_matches(name, known, 1)
     if given.source.startswith(PREFIX):
         alike = [PREFIX + other.upper() for other in alike]
     return f"Did you mean {' or '.join(alike[:3])}?" if alike else "`cardwatch settings` lists them all."

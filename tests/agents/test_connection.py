@@ -107,7 +107,9 @@ def test_unusable_certificate_files(secured, changes, named):
 )
 def test_the_wrong_protocol_for_a_listener(secured, mode, listener):
     values = {"brokers": secured.address_of(listener), "connect_timeout_seconds": 2}
-    assert "security_protocol" in failure(secured.settings(mode, **values) if mode else KafkaSettings(**values))
+    assert "security_protocol" in failure(
+        secured.settings(mode, **values) if mode else KafkaSettings(**values)
+    )
 
 
 def test_a_refused_connection(closed_port):

@@ -32,14 +32,19 @@ def test_each_key_stays_on_one_partition_in_order(kafka):
         by_key[record.key].append(record)
     assert publisher.confirmed == len(keys) and by_key.keys() == set(keys)
     for key, records in by_key.items():
-        assert [record.value for record in records] == [v for k, v in zip(keys, values, strict=True) if k == key]
+        assert [record.value for record in records] == [
+            v for k, v in zip(keys, values, strict=True) if k == key
+        ]
         assert len({(record.partition, record.headers) for record in records}) == 1
     assert {records[0].partition for records in by_key.values()} == {0, 1, 2}
 
 
 def test_a_refused_record_is_an_error_and_not_counted(kafka):
     ensure_topics(kafka, [Topic(kafka.name, 1, {"max.message.bytes": "1000"})])
-    with pytest.raises(CardwatchError, match="MessageSizeTooLarge"), publishing(kafka, kafka.name) as publisher:
+    with (
+        pytest.raises(CardwatchError, match="MessageSizeTooLarge"),
+        publishing(kafka, kafka.name) as publisher,
+    ):
         publisher.send([b"a"], [b"small"])
         publisher.send([b"a"], [b"x" * 2000])
     assert publisher.confirmed == 1

@@ -2,13 +2,13 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from kafka.admin import ConfigResource
 
 from cardwatch.agents.follower import read_topic
 from cardwatch.agents.publisher import publishing
 from cardwatch.agents.settings import ROLES, KafkaSettings
 from cardwatch.agents.topics import Topic, admin_client, ensure_topics, prepare, public_topic
 from cardwatch.errors import CardwatchError
-from kafka.admin import ConfigResource
 
 
 def test_topics_follow_the_name_unless_configured():

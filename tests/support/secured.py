@@ -125,6 +125,8 @@ def _make_certificates(folder):
     certificate("stranger", "-addext", "keyUsage=keyCertSign,digitalSignature")
     certificate("broker", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
     certificate("client", *signed)
-    openssl("pkey", "-in", "client.key", "-aes256", "-passout", f"pass:{KEY_PASSWORD}", "-out", "client.locked")
+    openssl(
+        "pkey", "-in", "client.key", "-aes256", "-passout", f"pass:{KEY_PASSWORD}", "-out", "client.locked"
+    )
     both = (folder / "broker.key").read_text() + (folder / "broker.pem").read_text()
     (folder / "broker.both").write_text(both)

@@ -21,7 +21,7 @@ def read_topic(
     topic: str,
     *,
     follow: bool,
-    notify: Callable[[str], None],
+    notify: Callable[[str], None] = lambda _message: None,
     only_new: bool = False,
 ) -> Iterator[list[bytes]]:
     """The records' values, a fetch at a time.

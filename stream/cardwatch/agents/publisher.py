@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from zlib import crc32
 
@@ -10,7 +10,8 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from cardwatch.agents.connection import blocking_loop, client_options, explained
-from cardwatch.agents.settings import KafkaSettings
+from cardwatch.agents.settings import KafkaSettings, Role
+from cardwatch.agents.topics import prepare, public_topic
 from cardwatch.errors import CardwatchError
 
 Headers = Sequence[tuple[str, bytes]]
@@ -54,9 +55,8 @@ class Publisher:
             # An idempotent producer would retry for ever.
             async with asyncio.timeout(self._timeout):
                 for partition, batch in batches:
-                    deliveries.append(
-                        await self._producer.send_batch(batch, self._topic, partition=partition)
-                    )
+                    queued = await self._producer.send_batch(batch, self._topic, partition=partition)
+                    deliveries.append(queued)
                 await asyncio.gather(*deliveries)
         except TimeoutError:
             raise CardwatchError(
@@ -96,6 +96,15 @@ class Pace:
         count = min(most, 1 + int((max(0, now - due) + TICK_SECONDS) * self._rate))
         self._due = due + count / self._rate
         return count
+
+
+def prepare_input(settings: KafkaSettings, role: Role, notify: Callable[[str], None]) -> str:
+    """The name of this input topic, once it exists and this user may write to it."""
+    topic = public_topic(settings, role, "WRITE")
+    with blocking_loop() as loop:
+        if loop.run(prepare(settings, [topic]))[topic.name].new:
+            notify(f"Created {topic.name}. No worker named {settings.name} has started yet.")
+    return topic.name
 
 
 @contextmanager

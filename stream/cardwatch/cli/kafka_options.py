@@ -1,11 +1,10 @@
-"""The options that the Kafka commands share."""
+"""What the Kafka commands share."""
 
-from pathlib import Path
+import sys
 from typing import Annotated
 
 import typer
 
-Config = Annotated[Path | None, typer.Option("--config", metavar="PATH", help="A TOML file of settings.")]
 Brokers = Annotated[
     str | None,
     typer.Option("--brokers", metavar="HOST:PORT", help="Kafka's address.  [default: 127.0.0.1:9092]"),
@@ -13,3 +12,7 @@ Brokers = Annotated[
 Name = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="The prefix of the topics.  [default: cardwatch]")
 ]
+
+
+def notify(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

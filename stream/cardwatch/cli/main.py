@@ -1,13 +1,14 @@
 """The `cardwatch` program: one module per command, gathered here."""
 
 import io
+import os
 import sys
 import traceback
 from typing import Annotated, NoReturn
 
 import typer
 
-from cardwatch.cli import settings
+from cardwatch.cli import alerts, control, schema, settings
 from cardwatch.errors import CardwatchError
 
 # Plain help: drawing it with rich would take longer than everything else in `--help`.
@@ -19,7 +20,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
+app.command()(alerts.alerts)
+app.command()(control.control)
+app.command()(control.controls)
 app.command()(settings.settings)
+app.command()(schema.schema)
 
 
 def _show_version(asked: bool) -> None:
@@ -51,7 +56,13 @@ def cardwatch(
 def main() -> None:
     """Exit with 0 on success, 2 for what the user can fix, 1 for any other failure and 130 on Ctrl-C."""
     try:
-        sys.exit(app(prog_name="cardwatch", standalone_mode=False))
+        status = app(prog_name="cardwatch", standalone_mode=False)
+        sys.stdout.flush()
+        sys.exit(status)
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except CardwatchError as error:
         _fail(f"cardwatch: {error}", 2)
     except typer.TyperException as error:
@@ -69,5 +80,8 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(message, file=sys.stderr)
+    """A message may quote the input or the command line, so it is made safe first."""
+    from cardwatch.records.display import printable
+
+    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     sys.exit(status)

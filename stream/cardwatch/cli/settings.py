@@ -2,7 +2,8 @@
 
 import json
 
-from cardwatch.cli.kafka_options import Brokers, Config, Name
+from cardwatch.cli.kafka_options import Brokers, Name
+from cardwatch.cli.options import Config
 
 
 def settings(config: Config = None, brokers: Brokers = None, name: Name = None) -> None:
