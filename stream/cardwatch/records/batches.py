@@ -8,7 +8,7 @@ import numpy as np
 
 from cardwatch.records import scans
 from cardwatch.records.columns import Column
-from cardwatch.records.events import EVENT, MINUTE, Events, Text
+from cardwatch.records.events import EVENT, MINUTE, SEPARATOR, Events, Text
 from cardwatch.records.fields import FIELDS, CANONICAL, REQUIRED, What
 from cardwatch.records.rejects import Refusal, Reject, missing
 from cardwatch.records.rules import BOUNDS, CHOICES, NO_LABEL, Rules
@@ -54,7 +54,7 @@ class Batch:
             elif field == "timestamp":
                 self._read_times(column)
             elif field in BOUNDS:
-                self._read_numbers(field, column)
+                self._rows[field] = self._numbers(field, column)
             elif field in CHOICES:
                 codes, places = self._each_distinct(field, column, 0)
                 self._rows["kind" if field == "is_fraud" else field] = np.array(codes, np.uint8)[places]
@@ -70,6 +70,20 @@ class Batch:
         elif derive_ids and len(nameless):
             self._put("transaction_id", nameless, derive_ids(self._positions[nameless]))
         return self._finish()
+
+    def read_profiles(self) -> tuple[dict[str, Any], np.ndarray, list[Reject]]:
+        """An array for each field that is present, the positions, and the rejects. Absent cells are NaN or ""."""
+        arrays = {}
+        for field in FIELDS["profiles"] if self._size else ():
+            column = self._columns.get(field)
+            if column is not None:
+                arrays[field] = (
+                    self._numbers(field, column) if field in BOUNDS else self._strings(field, column)
+                )
+            elif field in REQUIRED["profiles"]:
+                self.refuse(np.arange(self._size), missing(field))
+        kept = {field: array[self.accepted] for field, array in arrays.items()}
+        return kept, self._positions[self.accepted], self._in_order()
 
     def refuse(self, rows: np.ndarray, refusal: Refusal) -> None:
         """A row keeps its first cause."""
@@ -88,8 +102,10 @@ class Batch:
             rows["latitude"][nowhere] = rows["longitude"][nowhere] = np.nan
         text = np.empty(int(ends.sum() - starts.sum()) + starts.size, np.uint8)
         scans.interleave(b"".join(self._pieces), starts, ends, text)
-        rejects = [self._rejects[row] for row in sorted(self._rejects)]
-        return Decoded(Events.build(rows, text.tobytes()), positions, rejects)
+        return Decoded(Events.build(rows, text.tobytes()), positions, self._in_order())
+
+    def _in_order(self) -> list[Reject]:
+        return [self._rejects[row] for row in sorted(self._rejects)]
 
     def _each(self, field: str, column: Column, unusual: np.ndarray) -> tuple[np.ndarray, list[Any]]:
         """Apply the field's rule to the marked cells. Returns the rows that passed, and their values."""
@@ -150,7 +166,7 @@ class Batch:
         shifts = [instant_of(start.replace(tzinfo=zone), zone) - instant_of(start, UTC) for start in starts]
         return np.array(shifts, np.int64)[places]
 
-    def _read_numbers(self, field: str, column: Column) -> None:
+    def _numbers(self, field: str, column: Column) -> np.ndarray:
         numbers = column.numbers()
         least, most = BOUNDS[field]
         unusual = ~((numbers >= least) & (numbers <= most))
@@ -160,7 +176,7 @@ class Batch:
                 field, column, unusual if field == "amount" else unusual & ~column.absent()
             )
             numbers[rows] = values
-        self._rows[field] = numbers
+        return numbers
 
     def _read_currency(self, column: Column | None) -> None:
         default = self._rules.currency(None)
@@ -191,6 +207,16 @@ class Batch:
         rows, values = self._each(field, column, unusual)
         if values:
             self._put(field, rows, values)
+
+    def _strings(self, field: str, column: Column) -> np.ndarray:
+        text = column.text()
+        strings = np.array(text.decode(errors="replace").split(SEPARATOR)[:-1], object)
+        unusual = self._scan(text)[1]
+        rows, values = self._each(
+            field, column, unusual | (strings == "") if field == "customer_id" else unusual
+        )
+        strings[rows] = values
+        return strings
 
     def _scan(self, text: bytes) -> tuple[np.ndarray, np.ndarray]:
         ends, unusual = np.empty(self._size, np.int64), np.empty(self._size, bool)

@@ -74,17 +74,22 @@ _CACHED_TEXTS = 1 << 16
 class Rules:
     """`read[field](value)` gives the value as events hold it, or raises a `Refusal`."""
 
-    def __init__(self, settings: InputSettings, text_mark: DecimalMark | None = "point") -> None:
+    def __init__(
+        self,
+        settings: InputSettings,
+        text_mark: DecimalMark | None = "point",
+        tokenise: Callable[[str], str] | None = None,
+    ) -> None:
         """`text_mark` stands in for an unset `decimal_mark` where a number has a point, as in "1.234"."""
         self.settings = settings
         self.zone = ZoneInfo(settings.timezone)
         self._text_mark = text_mark
-        self._secret = settings.secret or new_secret()
+        self._tokenise = tokenise or partial(token_of, secret=settings.secret or new_secret())
         self._clean = lru_cache(_CACHED_TEXTS)(self._clean_text)
         self._currency = lru_cache(1024)(partial(currency_of, settings=settings))
         self.read: Mapping[str, Callable[[Any], Any]] = {
             "timestamp": lambda value: read_time(value, self.zone, settings.date_order),
-            "currency": lambda value: self.currency(value),
+            "currency": self.currency,
             "country": lambda value: self._code("country", value),
             **{field: partial(self._number, field) for field in BOUNDS},
             **{field: partial(_choice, field) for field in CHOICES},
@@ -149,7 +154,7 @@ class Rules:
         text = text.strip()
         if "+" in text and field.endswith("_id") and _SCIENTIFIC.fullmatch(text):
             raise _mangled(field)
-        return token_of(text, self._secret)
+        return self._tokenise(text)
 
 
 def _as_text(field: str, value: object) -> str:

@@ -112,7 +112,7 @@ def _date(a: str, b: str, c: str, mark: str, order: DateOrder | None) -> date:
         day_first = b.isalpha()
     elif order:
         day_first = order == "day-first"
-    elif mark == "." and int(b) <= 12:  # the places that write dots put the day first
+    elif mark == "." and not (int(a) <= 12 < int(b) <= 31):  # the places that write dots put the day first
         day_first = True
     elif mark != "." and (max(int(a), int(b)) > 12 or int(a) == int(b)):
         day_first = int(a) > 12

@@ -1,0 +1,19 @@
+"""One module for each file format. Each gives a `Table`."""
+
+from collections.abc import Collection
+
+from cardwatch.files.formats.delimited import DelimitedTable
+from cardwatch.files.formats.excel import ExcelTable
+from cardwatch.files.formats.json_records import JsonTable
+from cardwatch.files.formats.parquet import ParquetTable
+from cardwatch.files.formats.table import Table
+from cardwatch.files.sources import Source
+
+
+def open_table(source: Source, wanted: Collection[str] = ()) -> Table:
+    """`wanted` holds column names that help to tell the header from the titles above it."""
+    if source.format == "parquet":
+        return ParquetTable(source)
+    return {"delimited": DelimitedTable, "excel": ExcelTable, "json": JsonTable}[source.format](
+        source, wanted
+    )

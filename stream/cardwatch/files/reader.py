@@ -1,0 +1,218 @@
+"""Transactions, labels and profiles from a file in any format. Every command reads through here."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from cardwatch.errors import CardwatchError
+from cardwatch.files.formats import JsonTable, Table, open_table
+from cardwatch.files.headers import match_columns, wanted_names
+from cardwatch.files.identity import UNNAMED, CardTokens
+from cardwatch.files.sources import Source, open_source
+from cardwatch.files.spelling import Survey
+from cardwatch.records.batches import Batch
+from cardwatch.records.columns import Column
+from cardwatch.records.events import EVENT, Events
+from cardwatch.records.fields import FIELDS, REQUIRED, What
+from cardwatch.records.intake import in_order
+from cardwatch.records.payloads import Chunk, FieldMap
+from cardwatch.records.rejects import Refusal, Reject
+from cardwatch.records.rules import BOUNDS, NO_LABEL, Rules
+from cardwatch.records.settings import InputSettings
+
+PROFILE_SCHEMA = {name: pl.Float64 if name in BOUNDS else pl.String for name in FIELDS["profiles"]}
+
+_TOTALS = [
+    spell(word) + end
+    for word in ("Total", "Totals", "Subtotal", "Sub-total", "Sub total", "Grand total")
+    for spell in (str, str.lower, str.upper, str.title)
+    for end in ("", ":")
+]
+
+
+@dataclass
+class Reading:
+    """What became of a file's rows. `unit` says what a reject's position counts."""
+
+    name: str
+    unit: str
+    accepted: int = 0
+    rejects: list[Reject] = field(default_factory=list)
+    unreadable_labels: int = 0
+
+    def describe(self, reject: Reject) -> str:
+        return f"{self.name}, {self.unit} {reject.position}: {reject.detail}"
+
+    def require_rows(self) -> None:
+        if self.rejects and not self.accepted:
+            first = self.describe(self.rejects[0])
+            raise CardwatchError(f"all {len(self.rejects):,} rows were rejected. {first}")
+
+
+@dataclass
+class EventFile:
+    """Events in the file's order. `verdicts` holds the label kinds from an `is_fraud` column, if it has one."""
+
+    events: Events
+    verdicts: np.ndarray | None
+    reading: Reading
+
+
+class Reader:
+    def __init__(self, settings: InputSettings) -> None:
+        self._settings = settings
+        self.tokens = CardTokens(settings.secret)
+
+    def events(self, path: Path, what: What = "transactions") -> EventFile:
+        """Transactions without an id are left `UNNAMED`, for `Identities` to name."""
+        gatherer, reading = self._read(path, what, partial(_EventGatherer, what))
+        return EventFile(*gatherer.finish(), reading)
+
+    def profiles(self, path: Path) -> tuple[pl.DataFrame, Reading]:
+        """One row for each customer: the last in the file."""
+        gatherer, reading = self._read(path, "profiles", _ProfileGatherer)
+        frame = pl.concat([pl.DataFrame(schema=PROFILE_SCHEMA), *gatherer.frames], how="diagonal")
+        return frame.unique("customer_id", keep="last", maintain_order=True), reading
+
+    def _read(self, path: Path, what: What, start: Callable[[], Any]) -> tuple[Any, Reading]:
+        with self._open(path, what) as (source, table, columns):
+            settings, surveyed = self._settings, False
+            while True:
+                gatherer, reading = start(), Reading(source.name, table.unit)
+                rules = Rules(settings, None, self.tokens.replace)
+                for chunk in table.chunks(columns) if columns else ():
+                    batch = Batch(rules, chunk.columns, chunk.positions)
+                    _refuse_totals(batch, chunk)
+                    rejects = gatherer.add(batch, chunk, rules, reading)
+                    reading.rejects += in_order(chunk.rejects + rejects)
+                    reading.accepted += int(batch.accepted.sum())
+                    if not surveyed and any(reject.cause == "ambiguous" for reject in rejects):
+                        settings, surveyed = self._survey(table, columns), True
+                        break
+                else:
+                    _refuse_if_ambiguous(reading)
+                    return gatherer, reading
+
+    @contextmanager
+    def _open(self, path: Path, what: What) -> Iterator[tuple[Source, Table, dict[str, list[str]]]]:
+        fields = FieldMap(
+            dict.fromkeys([*FIELDS[what], *["is_fraud"] * (what == "transactions")]), self._settings.map
+        )
+        with open_source(path) as source:
+            table = open_table(source, wanted_names(fields))
+            is_json = isinstance(table, JsonTable)
+            # One map serves all files, and a JSON record may leave out what is optional.
+            mapped = fields.paths if what == "transactions" and not is_json else {}
+            needed = [
+                *REQUIRED[what],
+                *(name for name in mapped if name not in (*REQUIRED[what], "is_fraud")),
+            ]
+            # A path may also lead into a JSON list.
+            paths = [path for path in fields.paths.values() if is_json and _inside(path, table.names)]
+            try:
+                columns = match_columns(table.names + paths, fields, needed if table.names else ())
+            except CardwatchError as error:
+                raise source.error(str(error)) from None
+            if is_json:  # later records may have fields that the first ones lack
+                columns = {
+                    name: [fields.paths.get(name, name)] for name in {*fields.own, *fields.paths}
+                } | columns
+            yield source, table, columns
+
+    def _survey(self, table: Table, columns: dict[str, list[str]]) -> InputSettings:
+        survey = Survey(table.semicolons)
+        survey.add_chunks(table.chunks(columns))
+        settled = {
+            name: getattr(self._settings, name) or getattr(survey, name)
+            for name in ("date_order", "decimal_mark")
+        }
+        return self._settings.model_copy(update=settled)
+
+
+class _EventGatherer:
+    """Appends to growing buffers, so that a large file is never in memory twice."""
+
+    def __init__(self, what: What) -> None:
+        self._what = what
+        self._rows, self._text, self._verdicts = bytearray(), io.BytesIO(), bytearray()
+        self._labelled = False
+
+    def add(self, batch: Batch, chunk: Chunk, rules: Rules, reading: Reading) -> list[Reject]:
+        events, _, rejects = batch.read(self._what, lambda lines: [UNNAMED] * len(lines))
+        events.rows["text_start"] += self._text.tell()
+        self._rows += events.rows.view(np.uint8).data
+        self._text.write(events.text)
+        verdicts = np.zeros(len(events), np.uint8)
+        if self._what == "transactions" and len(events) and "is_fraud" in chunk.columns:
+            verdicts, unreadable = _verdicts(chunk.columns["is_fraud"], rules, batch.accepted)
+            reading.unreadable_labels += unreadable
+            self._labelled = True
+        self._verdicts += verdicts.data
+        return rejects
+
+    def finish(self) -> tuple[Events, np.ndarray | None]:
+        events = Events(np.frombuffer(self._rows, EVENT), self._text.getvalue())
+        return events, np.frombuffer(self._verdicts, np.uint8) if self._labelled else None
+
+
+class _ProfileGatherer:
+    def __init__(self) -> None:
+        self.frames: list[pl.DataFrame] = []
+
+    def add(self, batch: Batch, chunk: Chunk, rules: Rules, reading: Reading) -> list[Reject]:
+        arrays, _, rejects = batch.read_profiles()
+        if "customer_id" in arrays:
+            columns = [
+                pl.Series(name, array, nan_to_null=True)
+                if name in BOUNDS
+                else pl.Series(name, array.tolist(), pl.String).replace("", None)
+                for name, array in arrays.items()
+            ]
+            self.frames.append(pl.DataFrame(columns))
+        return rejects
+
+
+def _verdicts(column: Column, rules: Rules, accepted: np.ndarray) -> tuple[np.ndarray, int]:
+    """An unreadable label is left out. It does not cost its transaction."""
+    values, places = column.distinct()
+    kinds, unreadable = np.full(len(values), NO_LABEL, np.uint8), np.zeros(len(values), bool)
+    for place, value in enumerate(values):
+        try:
+            kinds[place] = rules.read["is_fraud"](value)
+        except Refusal:
+            unreadable[place] = True
+    places = places[accepted]
+    return kinds[places], int(unreadable[places].sum())
+
+
+def _refuse_totals(batch: Batch, chunk: Chunk) -> None:
+    """Most subtotal rows fail for want of a date or customer. This finds those that have both."""
+    cells = getattr(chunk.columns.get("customer_id"), "values", None)
+    if isinstance(cells, pl.Series) and cells.dtype == pl.String:
+        totals = cells.is_in(_TOTALS).arg_true().to_numpy()
+        batch.refuse(totals, Refusal("subtotal", "the row is a total, not a customer's"))
+
+
+def _refuse_if_ambiguous(reading: Reading) -> None:
+    """A stray ambiguous value is one bad row. A column of them needs a setting."""
+    doubts = [reject for reject in reading.rejects if reject.cause == "ambiguous"]
+    if len(doubts) > max(1, reading.accepted // 100):
+        raise CardwatchError(reading.describe(doubts[0]))
+
+
+def _inside(path: str, names: list[str]) -> bool:
+    return any(path.startswith(f"{name}.") for name in names)
+
+
+def read_profiles(path: Path, settings: InputSettings) -> tuple[pl.DataFrame, Reading]:
+    """A file's profiles, in `Profile`'s columns."""
+    frame, reading = Reader(settings).profiles(path)
+    reading.require_rows()
+    return frame, reading
