@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint broker schemas
+.PHONY: install demo test lint broker schemas package
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cardwatch needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: install
@@ -22,6 +23,10 @@ test: install
 
 schemas: install
 	$(BIN)/python -m devtools.schemas
+
+# Slow: it installs everything anew, twice for each of PYTHONS.
+package: install
+	$(BIN)/python -m devtools.package $(PYTHONS)
 
 lint: install
 	$(BIN)/ruff check .

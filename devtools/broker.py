@@ -5,6 +5,7 @@ import base64
 import fcntl
 import hashlib
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -168,6 +169,16 @@ class Broker:
         """End it and delete its data."""
         self.kill()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def tools(self) -> Path:
+        """A folder that holds Kafka's `kafka-topics.sh` and `kafka-acls.sh`."""
+        folder = self.folder / "bin"
+        folder.mkdir(exist_ok=True)
+        for script, tool in {"kafka-topics.sh": "TopicCommand", "kafka-acls.sh": "AclCommand"}.items():
+            command = shlex.join([*self._java, *_LOGGING, f"org.apache.kafka.tools.{tool}"])
+            (folder / script).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+            (folder / script).chmod(0o755)
+        return folder
 
     def _format(self, config: Path) -> None:
         cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")

@@ -36,7 +36,7 @@ def test_several_processes_may_create_the_same_topics(kafka):
 
 def test_with_creation_off_the_error_has_the_command(kafka):
     settings = kafka.model_copy(update={"create_topics": False})
-    with pytest.raises(CardwatchError, match=f"--create --topic {kafka.name} --partitions 2 --config a=b"):
+    with pytest.raises(CardwatchError, match=f"--topic {kafka.name} --partitions 2 --config a=b"):
         ensure_topics(settings, [Topic(kafka.name, 2, {"a": "b"})])
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaConnectionError, KafkaTimeoutError, RequestTimedOutError
@@ -23,7 +23,7 @@ def read_topic(
     follow: bool,
     notify: Callable[[str], None] = lambda _message: None,
     only_new: bool = False,
-) -> Iterator[list[bytes]]:
+) -> Generator[list[bytes], None, None]:
     """The records' values, a fetch at a time.
 
     With `follow` it waits for the topic, for new records and through outages, and tells `notify`.

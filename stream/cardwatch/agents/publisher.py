@@ -60,7 +60,7 @@ class Publisher:
                 await asyncio.gather(*deliveries)
         except TimeoutError:
             raise CardwatchError(
-                f"Kafka confirmed nothing for {self._timeout:g} s: it is unreachable, or has too few replicas."
+                f"Kafka confirmed nothing for {self._timeout:g} s: it is unreachable or short of replicas."
             ) from None
 
     def _build(

@@ -11,6 +11,7 @@ from cardwatch.agents.connection import check_connection, client_options, explai
 from cardwatch.agents.settings import KafkaSettings, Role
 from cardwatch.errors import CardwatchError
 
+HISTORY_HEADER = "cardwatch-history"  # on an input record: learn from it, but never alert
 READY_TIMEOUT_MS = 60_000
 
 
@@ -97,7 +98,7 @@ def _describe(admin: KafkaAdminClient, topics: Sequence[Topic]) -> dict[str, Top
 
 def _create(admin: KafkaAdminClient, topics: Sequence[Topic], settings: KafkaSettings) -> None:
     if not settings.create_topics:
-        raise _not_created(topics, "create_topics is off")
+        raise _not_created(topics, "create_topics is off", settings)
     wanted = {topic.name: {"num_partitions": topic.partitions, "configs": topic.configs} for topic in topics}
     # Another process may be creating the same topics.
     harmless = (errors.NoError.errno, errors.TopicAlreadyExistsError.errno)
@@ -107,17 +108,16 @@ def _create(admin: KafkaAdminClient, topics: Sequence[Topic], settings: KafkaSet
         cause = f"Kafka would not create them ({first['error_message']})"
         if first["error_code"] == errors.TopicAuthorizationFailedError.errno:
             cause = "this user lacks permission to CREATE them"
-        raise _not_created([topic for topic in topics if topic.name in failed], cause)
+        raise _not_created([topic for topic in topics if topic.name in failed], cause, settings)
 
 
-def _not_created(topics: Sequence[Topic], cause: str) -> CardwatchError:
-    commands = "".join(f"\n  {creation_command(topic)}" for topic in topics)
+def _not_created(topics: Sequence[Topic], cause: str, settings: KafkaSettings) -> CardwatchError:
+    tool = f"kafka-topics.sh --bootstrap-server {settings.brokers}"
+    commands = "".join(f"\n  {tool} {creation_options(topic)}" for topic in topics)
     return CardwatchError(f"Topics are missing, and {cause}. An administrator can run:{commands}")
 
 
-def creation_command(topic: Topic) -> str:
+def creation_options(topic: Topic) -> str:
+    """For Kafka's `kafka-topics.sh`."""
     configs = "".join(f" --config {name}={value}" for name, value in topic.configs.items())
-    return (
-        f'kafka-topics.sh --bootstrap-server "$BROKERS" --create --topic {topic.name} '
-        f"--partitions {topic.partitions}{configs}"
-    )
+    return f"--create --if-not-exists --topic {topic.name} --partitions {topic.partitions}{configs}"

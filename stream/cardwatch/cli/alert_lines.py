@@ -1,7 +1,8 @@
 """Records of the alerts topic as lines that are safe in a terminal."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import msgspec
 
@@ -22,7 +23,7 @@ class _Graded(msgspec.Struct, gc=False):
 class AlertLines:
     def __init__(self, lowest: Grade, as_table: bool) -> None:
         self._wanted = GRADES[GRADES.index(lowest) :]
-        self._decode = msgspec.json.Decoder(Alert if as_table else _Graded).decode
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(Alert if as_table else _Graded).decode
         self._as_table = as_table
 
     def __call__(self, values: Sequence[bytes]) -> tuple[list[str], int]:
