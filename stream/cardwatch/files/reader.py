@@ -1,6 +1,5 @@
 """Transactions, labels and profiles from a file in any format. Every command reads through here."""
 
-import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from cardwatch.errors import CardwatchError
+from cardwatch.files.buffer import EventBuffer
 from cardwatch.files.formats import JsonTable, Table, open_table
 from cardwatch.files.headers import match_columns, wanted_names
 from cardwatch.files.identity import UNNAMED, CardTokens
@@ -19,7 +19,7 @@ from cardwatch.files.sources import Source, open_source
 from cardwatch.files.spelling import Survey
 from cardwatch.records.batches import Batch
 from cardwatch.records.columns import Column
-from cardwatch.records.events import EVENT, Events
+from cardwatch.records.events import Events
 from cardwatch.records.fields import FIELDS, REQUIRED, What
 from cardwatch.records.intake import in_order
 from cardwatch.records.payloads import Chunk, FieldMap
@@ -73,7 +73,7 @@ class Reader:
     def events(self, path: Path, what: What = "transactions") -> EventFile:
         """Transactions without an id are left `UNNAMED`, for `Identities` to name."""
         gatherer, reading = self._read(path, what, partial(_EventGatherer, what))
-        return EventFile(*gatherer.finish(), reading)
+        return EventFile(*gatherer.buffer.finish(), reading)
 
     def profiles(self, path: Path) -> tuple[pl.DataFrame, Reading]:
         """One row for each customer: the last in the file."""
@@ -137,29 +137,18 @@ class Reader:
 
 
 class _EventGatherer:
-    """Appends to growing buffers, so that a large file is never in memory twice."""
-
     def __init__(self, what: What) -> None:
         self._what = what
-        self._rows, self._text, self._verdicts = bytearray(), io.BytesIO(), bytearray()
-        self._labelled = False
+        self.buffer = EventBuffer()
 
     def add(self, batch: Batch, chunk: Chunk, rules: Rules, reading: Reading) -> list[Reject]:
         events, _, rejects = batch.read(self._what, lambda lines: [UNNAMED] * len(lines))
-        events.rows["text_start"] += self._text.tell()
-        self._rows += events.rows.view(np.uint8).data
-        self._text.write(events.text)
-        verdicts = np.zeros(len(events), np.uint8)
+        verdicts = None
         if self._what == "transactions" and len(events) and "is_fraud" in chunk.columns:
             verdicts, unreadable = _verdicts(chunk.columns["is_fraud"], rules, batch.accepted)
             reading.unreadable_labels += unreadable
-            self._labelled = True
-        self._verdicts += verdicts.data
+        self.buffer.add(events, verdicts)
         return rejects
-
-    def finish(self) -> tuple[Events, np.ndarray | None]:
-        events = Events(np.frombuffer(self._rows, EVENT), self._text.getvalue())
-        return events, np.frombuffer(self._verdicts, np.uint8) if self._labelled else None
 
 
 class _ProfileGatherer:

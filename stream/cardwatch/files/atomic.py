@@ -1,0 +1,44 @@
+"""Files that are written whole or not at all."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from cardwatch.errors import CardwatchError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file, readable by its owner alone, that takes the place of `path` once it is complete and on disk."""
+    if path.exists() and not path.is_file():  # a pipe or a device
+        with path.open("wb") as device:
+            yield device
+        return
+    path = path.resolve()
+    descriptor, name = tempfile.mkstemp(prefix=f".{path.name}.", suffix=".part", dir=path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def check_writable(path: Path, flag: str) -> None:
+    """Fail before the work, not after it."""
+    if path.is_dir():
+        raise CardwatchError(f"{flag} needs a file's name, and {path} is a folder")
+    if not path.parent.is_dir():
+        raise CardwatchError(f"{flag}: the folder {path.parent} does not exist")
+    if not os.access(path if path.exists() and not path.is_file() else path.parent, os.W_OK):
+        raise CardwatchError(f"{flag}: no permission to write in {path.parent}")
