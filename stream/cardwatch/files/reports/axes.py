@@ -8,7 +8,10 @@ from datetime import UTC, datetime
 import numpy as np
 
 _DAY = 86_400
-_TIME_STEPS = (1, 10, 60, 600, 3600, 6 * 3600, *(_DAY * days for days in (1, 2, 7, 14, 30, 61, 183, 365)))
+_TIME_STEPS = (
+    *(15, 60, 300, 900, 3600, 3 * 3600, 12 * 3600),
+    *(_DAY * days for days in (1, 2, 7, 14, 30, 61, 183, 365)),
+)
 _MOST_TICKS = 6
 
 
@@ -44,8 +47,10 @@ class Scale:
         usable = np.log10(usable[usable > 0]) if axis.log else usable
         low, high = (float(usable.min()), float(usable.max())) if len(usable) else (0.0, 1.0)
         margin = 0 if axis.limits else 0.04 * (high - low)
-        if high - low <= 1e-9 * abs(high):
-            margin = 3600 if axis.time else max(0.5, 0.1 * abs(high))
+        if axis.log or axis.time:
+            margin = max(margin, ((0.5 if axis.log else 60) - (high - low)) / 2)
+        elif high - low <= 1e-9 * abs(high):
+            margin = max(0.5, 0.1 * abs(high))
         self._low, self._high = low - margin, high + margin
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
