@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from cardwatch.cli import alerts, control, produce, schema, settings
+from cardwatch.cli import alerts, control, demo, produce, schema, settings, simulate
 from cardwatch.errors import CardwatchError
 
 # Plain help: drawing it with rich would take longer than everything else in `--help`.
@@ -20,8 +20,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
+app.command()(demo.demo)
 app.command()(produce.produce)
 app.command()(alerts.alerts)
+app.command()(simulate.simulate)
 app.command()(control.control)
 app.command()(control.controls)
 app.command()(settings.settings)

@@ -1,7 +1,7 @@
 """The simulator: one day after another, without end, as tables in Cardwatch's input format."""
 
 from collections.abc import Iterator
-from datetime import date, timedelta
+from datetime import date
 from enum import IntEnum
 from itertools import count, islice
 from typing import NamedTuple
@@ -75,8 +75,9 @@ class Simulator:
         )
 
 
-def days_before_today(days: int) -> date:
-    return date.today() - timedelta(days)
+def json_records(table: pl.DataFrame) -> list[bytes]:
+    """Each row as a producer would send it."""
+    return table.write_ndjson().encode().splitlines()
 
 
 def _names(codes: type[IntEnum]) -> pl.Series:
