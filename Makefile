@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint broker schemas package
+.PHONY: install demo stack test lint broker schemas package
 
 install: .venv/installed
 
@@ -16,6 +16,9 @@ demo: install
 
 broker: install
 	@exec $(BIN)/python -m devtools.broker
+
+stack: install
+	@exec $(BIN)/python -m devtools.stack
 
 test: install
 	$(BIN)/python -m devtools.programs

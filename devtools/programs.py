@@ -14,11 +14,13 @@ class Packages(NamedTuple):
 
 
 PROGRAMS = {
+    "docker-compose": Packages("docker-compose", "docker-compose"),
     "java": Packages("default-jre-headless", "openjdk"),
     "mvn": Packages("maven", "maven"),
     "openssl": Packages("openssl", "openssl"),
     "prometheus": Packages("prometheus", "prometheus"),
     "promtool": Packages("prometheus", "prometheus"),
+    "wget": Packages("wget", "wget"),
 }
 
 
