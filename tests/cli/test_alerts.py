@@ -102,3 +102,8 @@ def test_text_from_the_input_cannot_drive_the_terminal(as_table):
 def test_an_alert_about_many_cards_shows_its_subject():
     group = alert(customer_id=None, amount=None, subject="m-9", members=["a", "b", "c"])
     assert "m-9 (3 cards)" in AlertLines("low", as_table=True)([group])[0][0]
+
+
+def test_digits_of_neighbouring_columns_are_not_taken_for_a_card_number():
+    (row,), _ = AlertLines("low", as_table=True)([alert(degree=4.1, customer_id="11111111111111")])
+    assert "4.1  11111111111111" in row

@@ -81,6 +81,7 @@ class _Reader:
             isolation_level="read_committed",
             auto_offset_reset="earliest",
             fetch_max_wait_ms=POLL_MS,
+            max_partition_fetch_bytes=4 * 2**20,
             metadata_max_age_ms=CHECK_SECONDS * 1000,
         )
         return cls(consumer, topic, settings.connect_timeout_seconds)

@@ -51,4 +51,4 @@ def _table_row(alert: Alert) -> str:
     amount = "" if alert.amount is None else f"{alert.amount:,.2f}"
     why = "; ".join(reason.text for reason in alert.reasons)
     time = alert.timestamp.isoformat(" ")[:19]
-    return printable(_ROW.format(time, alert.grade, f"{alert.degree:.1f}", who, amount, why))
+    return _ROW.format(time, alert.grade, f"{alert.degree:.1f}", printable(who), amount, printable(why))
