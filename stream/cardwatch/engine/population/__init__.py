@@ -1,0 +1,1 @@
+"""The parts of the learner: what is known of all customers together."""

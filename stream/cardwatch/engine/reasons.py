@@ -1,0 +1,169 @@
+"""Why a transaction is strange, in plain words with figures."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from cardwatch.engine import features
+from cardwatch.engine.scoring.travel import AIRLINER_KMH
+from cardwatch.records.alert import Reason
+from cardwatch.records.events import Text
+
+REASON_CODES = (
+    "amount",
+    "amount_peers",
+    "amount_category",
+    "refund",
+    "new_merchant",
+    "new_category",
+    "new_country",
+    "time_of_day",
+    "velocity",
+    "spend",
+    "episode",
+    "reported_merchant",
+    "reported_card",
+    "probing",
+    "impossible_travel",
+    "watched_merchant",
+    "pattern",
+    "card_testing",
+    "common_point",
+    "region_shift",
+)
+MOST_REASONS = 4
+_SPANS = {10: "10 minutes", 60: "an hour", 1440: "24 hours"}
+
+Reading = Mapping[str, float]
+# A reason, behind its weight in nats.
+Weighed = tuple[float, Reason]
+
+
+def explain(reading: Reading, flags: int, value: float, text: Text) -> list[Reason]:
+    """The strongest reasons, strongest first. There is always one."""
+    found = [
+        *_certain(reading, flags, text),
+        *_amount(reading, flags, abs(value), text),
+        *_novelty(reading, text),
+        *_pace(reading),
+        *_reports(reading, text),
+    ]
+    found.sort(key=lambda weighed: -weighed[0])
+    return [reason for _, reason in found[:MOST_REASONS]] or [_pattern(reading, abs(value))]
+
+
+def _reason(code: str, text: str, observed: float, expected: float) -> Reason:
+    return Reason(code, text, round(observed, 2), round(expected, 2))
+
+
+def _times(value: float, usual: float) -> str:
+    ratio = value / max(usual, 0.01)
+    return f"{ratio:,.0f} times" if ratio >= 3 else f"{ratio:.1f} times"
+
+
+def _certain(reading: Reading, flags: int, text: Text) -> Iterator[Weighed]:
+    if km := reading["travel_km"]:
+        minutes = reading["travel_minutes"]
+        words = f"the card was present at two places {km:,.0f} km apart within {max(minutes, 1):.0f} min"
+        yield 100, _reason("impossible_travel", words, km, minutes / 60 * AIRLINER_KMH)
+    if (merchants := reading["probes"]) >= 3:
+        words = f"zero-amount checks or declines at {merchants:.0f} merchants within half an hour"
+        yield 90, _reason("probing", words, merchants, 1)
+    if flags & features.WATCHED:
+        yield 80, _reason("watched_merchant", f"{text.merchant_id} is on the watch list", 1, 0)
+
+
+def _amount(reading: Reading, flags: int, value: float, text: Text) -> Iterator[Weighed]:
+    money = f"{text.currency} {value:,.2f}".lstrip()
+    usual, spreads = reading["usual"], reading["amount"]
+    if flags & features.REFUND:
+        words = f"a refund of {money} has no purchase behind it in this card's recent history"
+        yield 50, _reason("refund", words, value, 0)
+    if spreads >= 1.5 and not flags & features.COLD and value > 1.2 * usual:
+        words = f"{money} is {_times(value, usual)} this card's usual {usual:,.2f}"
+        yield 2 * spreads, _reason("amount", words, value, usual)
+    elif spreads >= 1.5 and flags & features.COLD:
+        seen = reading["baseline"]
+        if seen and reading["peers"] < spreads:
+            words = f"{money} is {_times(value, usual)} this card's usual {usual:,.2f}, from only {seen:.0f} so far"
+            yield 2 * spreads, _reason("amount", words, value, usual)
+        else:
+            usual = reading["peer_usual"]
+            words = f"{money} is {_times(value, usual)} the usual {usual:,.2f} of other cards; this one has little history"
+            yield 2 * spreads, _reason("amount_peers", words, value, usual)
+    usual = reading["category_usual"]
+    if reading["category_share"] and reading["category_tail"] >= 4.5 and value > 1.5 * usual:
+        words = (
+            f"{money} is {_times(value, usual)} the usual {usual:,.2f} for {text.category} across all cards"
+        )
+        yield min(reading["category_tail"] / 2, 2.9), _reason("amount_category", words, value, usual)
+
+
+def _novelty(reading: Reading, text: Text) -> Iterator[Weighed]:
+    for field, name in (
+        ("merchant", text.merchant_id),
+        ("category", text.category),
+        ("country", text.country),
+    ):
+        surprise = reading[f"{field}_novelty"]
+        if surprise >= 1:
+            words = (
+                f"{field} {name} is not among this card's last {reading['known']:.0f} purchases, "
+                f"and it tries a new one about 1 time in {math.exp(surprise):.0f}"
+            )
+            yield surprise, _reason(f"new_{field}", words, 1, math.exp(-surprise))
+
+
+def _pace(reading: Reading) -> Iterator[Weighed]:
+    if reading["velocity"] >= 1.5:
+        count, span = reading["span_count"], _SPANS[round(reading["span_minutes"])]
+        pace = reading["daily_pace"]
+        habit = "with no habit yet" if reading["known"] <= count else f"that averages {pace:.2g} a day"
+        if pace >= 10:
+            habit = f"that averages {pace:,.0f} a day"
+        words = f"{count:.0f} transactions within {span}, on a card {habit}"
+        yield reading["velocity"], _reason("velocity", words, count, reading["span_expected"])
+    if reading["spend"] >= 1.5 and reading["day_count"] >= 1:
+        spend, usual = reading["day_spend"], reading["usual"] * (1 + reading["daily_pace"])
+        words = f"{spend:,.2f} spent within 24 hours is {_times(spend, usual)} this card's usual {usual:,.2f}"
+        yield min(reading["spend"], 2.5), _reason("spend", words, spend, usual)
+    built_up = max(reading["evidence"], reading["novelty_evidence"])
+    if built_up >= 1 and (earlier := reading["earlier_odd"]):
+        others = "another odd transaction" if earlier == 1 else f"{earlier:.0f} other odd transactions"
+        yield (
+            min(built_up, 2.8),
+            _reason("episode", f"it follows {others} on this card within 24 hours", earlier, 0),
+        )
+    if reading["hour_rarity"] >= 1.2:
+        hour, minute = divmod(int(reading["hour"] * 60 + 0.01), 60)
+        near, expected = (
+            reading["near_hour"],
+            (reading["near_hour"] + 1) * math.exp(reading["hour_rarity"]) - 1,
+        )
+        words = f"{hour:02}:{minute:02} UTC is an odd hour: {near:.0f} of its last {reading['known']:.0f} purchases were near it"
+        yield reading["hour_rarity"], _reason("time_of_day", words, near, expected)
+
+
+def _reports(reading: Reading, text: Text) -> Iterator[Weighed]:
+    reports, expected = reading["merchant_reports"], reading["merchant_expected"]
+    if reports > 2 * expected and (reading["merchant_run"] or reading["merchant_risk"] >= 1):
+        words = (
+            f"{reports:.0f} card{'s' * (reports > 1)} reported fraud at merchant {text.merchant_id} lately, "
+            f"where its traffic explains {expected:.1f}"
+        )
+        yield 3 + reading["merchant_risk"], _reason("reported_merchant", words, reports, expected)
+    if reading["reported"] >= 0.5:
+        days = reading["report_days"]
+        yield (
+            1.5,
+            _reason(
+                "reported_card", f"fraud was reported on this card's transaction of {days:.0f} days ago", 1, 0
+            ),
+        )
+
+
+def _pattern(reading: Reading, value: float) -> Reason:
+    words = (
+        f"no one figure stands out, but together they are rare: {value:,.2f} against a usual "
+        f"{reading['usual']:,.2f}, after {reading['day_count']:.0f} other purchases within 24 hours"
+    )
+    return _reason("pattern", words, value, reading["usual"])

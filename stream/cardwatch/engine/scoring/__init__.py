@@ -1,0 +1,1 @@
+"""The compiled path that each event takes through a shard. `step.py` is the way in."""

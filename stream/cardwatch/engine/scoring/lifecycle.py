@@ -1,0 +1,106 @@
+"""What an event means for its card: a purchase, a repeat, a clearing, a refund or a verdict."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cardwatch.engine import cards
+from cardwatch.outliers.kernels.compiler import helper
+from cardwatch.records.events import DAY, HOUR, Kind, Status
+
+# A clearing this close to its authorisation, as with a tip, tells nothing new.
+CLEARING_MARGIN = 1.3
+# A run of suspects becomes the card's habit once it is this long and this old, or this long and this old.
+LASTING = (10, 4 * DAY), (20, 6 * HOUR)
+
+
+@helper
+def slot_of(card: Any, key: np.uint64) -> int:
+    """The slot that holds the transaction with this id, or -1."""
+    found = -1
+    for slot in range(len(card.id)):
+        found = max(found, slot if card.id[slot] == key else -1)
+    return found if key else -1
+
+
+@helper
+def flags_of(event: Any) -> int:
+    """How the window will hold this event."""
+    flags = cards.USED | (cards.DATE_ONLY if event.date_only else 0)
+    if event.status == Status.ERROR or event.value < 0 or event.kind in (Kind.REFUND, Kind.REVERSAL):
+        return flags
+    if event.value == 0 or event.kind == Kind.VERIFICATION:
+        return flags | cards.PROBE
+    if event.status == Status.DECLINED:
+        return flags | cards.ATTEMPT | cards.PROBE
+    return flags | cards.ATTEMPT | cards.SPENT
+
+
+@helper
+def set_value(card: Any, slot: int, value: float) -> None:
+    card.value[slot] = value
+    card.level[slot] = math.log1p(value)
+    if value == 0:
+        card.flags[slot] &= ~cards.SPENT
+
+
+@helper
+def is_unbacked_refund(card: Any, event: Any, original: int) -> bool:
+    """Whether money comes back that the window's purchases can't account for."""
+    if event.status != Status.APPROVED or event.kind == Kind.REVERSAL:
+        return False
+    if event.kind != Kind.REFUND and event.value >= 0:
+        return False
+    backing = card.value[original] if original >= 0 else np.float32(0)
+    for slot in range(len(card.id)):
+        if card.flags[slot] & cards.SPENT and slot != original:
+            if not event.merchant:
+                backing = max(backing, card.value[slot])
+            elif card.merchant[slot] == event.merchant:
+                backing += card.value[slot]
+    return abs(event.value) > CLEARING_MARGIN * backing
+
+
+@helper
+def slot_for(card: Any, time: int) -> int:
+    """The slot of the oldest event, or -1 if the window is full of later ones."""
+    oldest = card.time[0]
+    for slot in range(len(card.id)):
+        oldest = min(oldest, card.time[slot])
+    if time < oldest:
+        return -1
+    slot = np.int64(card.next_slot)
+    while card.time[slot] != oldest:
+        slot = (slot + 1) % len(card.id)
+    card.next_slot = (slot + 1) % len(card.id)
+    return slot
+
+
+@helper
+def accept_lasting_change(card: Any, time: int, suspect: bool) -> None:
+    """Follow the run of suspects, and let it into the baseline when it has gone on long enough."""
+    if not suspect:
+        card.strain *= 0.75
+        return
+    if card.strain < 1:
+        card.strain_time = time
+    card.strain += 1
+    for length, age in LASTING:
+        if card.strain >= length and time - card.strain_time >= age:
+            card.strain = 0
+            for slot in range(len(card.id)):
+                if card.time[slot] >= card.strain_time:
+                    card.flags[slot] &= ~cards.SUSPECT
+                    card.spend_step[slot] = card.novelty_step[slot] = 0
+
+
+@helper
+def apply_verdict(card: Any, slot: int, kind: int) -> None:
+    if kind == Kind.FRAUD_LABEL:
+        card.flags[slot] = card.flags[slot] & ~cards.TRUSTED | cards.FRAUD
+        return
+    if card.flags[slot] & (cards.SUSPECT | cards.FRAUD):
+        card.flags[slot] = card.flags[slot] & ~(cards.SUSPECT | cards.FRAUD) | cards.TRUSTED
+    card.spend_step[slot] = min(card.spend_step[slot], 0)
+    card.novelty_step[slot] = min(card.novelty_step[slot], 0)
