@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from cardwatch.cli import alerts, control, demo, produce, schema, settings, simulate
+from cardwatch.cli import alerts, control, demo, produce, run, schema, settings, simulate, token
 from cardwatch.errors import CardwatchError
 
 # Plain help: drawing it with rich would take longer than everything else in `--help`.
@@ -21,11 +21,13 @@ app = typer.Typer(
 )
 
 app.command()(demo.demo)
+app.command()(run.run)
 app.command()(produce.produce)
 app.command()(alerts.alerts)
 app.command()(simulate.simulate)
 app.command()(control.control)
 app.command()(control.controls)
+app.command()(token.token)
 app.command()(settings.settings)
 app.command()(schema.schema)
 

@@ -31,9 +31,12 @@ def run(
     profiles: Annotated[Path | None, _path("--profiles", "Customer profiles, for peer groups.")] = None,
     labels: Annotated[Path | None, _path("--labels", "Verdicts, each dated when it became known.")] = None,
     label_delay: Annotated[
-        str | None, _path("--label-delay", "Learn from the is_fraud column this long after, such as 7d.", "TIME")
+        str | None,
+        _path("--label-delay", "Learn from the is_fraud column this long after, such as 7d.", "TIME"),
     ] = None,
-    state: Annotated[Path | None, _path("--state", "Continue from this folder, and save to it.", "DIR")] = None,
+    state: Annotated[
+        Path | None, _path("--state", "Continue from this folder, and save to it.", "DIR")
+    ] = None,
     model: options.Model = None,
     save_model: Annotated[Path | None, _path("--save-model", "Write the model at the end.")] = None,
     timezone: options.Timezone = None,
@@ -56,7 +59,11 @@ def run(
         raise CardwatchError("name a file to score, such as: cardwatch run transactions.csv")
     if sys.stdout is None:
         raise CardwatchError("standard output is closed, so the alerts would be lost")
-    delay = None if label_delay is None else parse_duration(label_delay, "--label-delay") // timedelta(microseconds=1)
+    delay = (
+        None
+        if label_delay is None
+        else parse_duration(label_delay, "--label-delay") // timedelta(microseconds=1)
+    )
 
     from cardwatch.config import load_settings
 
@@ -72,7 +79,15 @@ def run(
     from cardwatch.files.results import Outputs
     from cardwatch.files.runner import Job, Progress, run_files
 
-    job = Job(files or [Path("-")], profiles, labels, delay, state, model, Outputs(scores, rejects, report, save_model))
+    job = Job(
+        files or [Path("-")],
+        profiles,
+        labels,
+        delay,
+        state,
+        model,
+        Outputs(scores, rejects, report, save_model),
+    )
     status = _Status()
     try:
         summary = run_files(job, settings, sys.stdout.buffer, Progress(status.note, status.step))

@@ -14,7 +14,8 @@ from cardwatch.errors import CardwatchError
 def token(
     number: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     state: Annotated[
-        Path | None, typer.Option("--state", metavar="DIR", help="Use the key that `run` keeps in this folder.")
+        Path | None,
+        typer.Option("--state", metavar="DIR", help="Use the key that `run` keeps in this folder."),
     ] = None,
     config: options.Config = None,
 ) -> None:

@@ -13,7 +13,7 @@ from cardwatch.storage import State
 UNNAMED = "\x01" * 16  # holds the place of a derived id; no accepted text has control codes
 
 # Derived ids and state folders depend on these lists, so they never change.
-_CONTENT = ("time", "amount", "merchant", "category", "country", "currency", "original")
+_CONTENT = ("time", "amount", "merchant", "category", "country", "original")
 _CONTENT += ("latitude", "longitude", "kind", "status", "channel")
 _OCCURRENCE = ("customer", "id", "time", "amount", "kind", "status")
 _LETTERS = np.frombuffer(b"bcdfghjkmnpqrstv", np.uint8)  # no digits, so that no id looks like a card number

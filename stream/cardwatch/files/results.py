@@ -42,7 +42,9 @@ class Outputs:
                     raise CardwatchError(f"{flag} would overwrite {path}, which this run also uses")
                 taken.add(path.resolve())
         if self.scores and self.scores.suffix.lower() not in TABLE_SUFFIXES:
-            raise CardwatchError(f"--scores takes its format from the suffix: use one of {', '.join(TABLE_SUFFIXES)}")
+            raise CardwatchError(
+                f"--scores takes its format from the suffix: use one of {', '.join(TABLE_SUFFIXES)}"
+            )
 
 
 class AlertLines:
@@ -72,9 +74,13 @@ class ScoreTable:
 
     def add(self, scored: Scored) -> None:
         grades = _GRADE_NAMES.gather(np.searchsorted(GRADE_DEGREES, scored.degree, side="right"))
-        scores = [pl.Series(name, values) for name, values in zip(SCORERS, scored.scores.T.copy(), strict=True)]
+        scores = [
+            pl.Series(name, values) for name, values in zip(SCORERS, scored.scores.T.copy(), strict=True)
+        ]
         degree = pl.Series("degree", scored.degree)
-        self._frames.append(pl.DataFrame([*text_columns(scored.events, "transaction_id"), degree, grades, *scores]))
+        self._frames.append(
+            pl.DataFrame([*text_columns(scored.events, "transaction_id"), degree, grades, *scores])
+        )
 
     def write(self, path: Path) -> None:
         write_table(pl.concat(self._frames), path)

@@ -83,7 +83,9 @@ class _Run:
         self._identities = Identities.from_state(saved["identities"]) if saved else Identities()
         self._timeline = Timeline.from_state(saved["timeline"]) if saved else Timeline()
         self._profiles_digest = saved["profiles"] if saved else None
-        self._engine = Engine.from_state(settings, saved["engine"], model) if saved else Engine(settings, model)
+        self._engine = (
+            Engine.from_state(settings, saved["engine"], model) if saved else Engine(settings, model)
+        )
 
     def state(self) -> State:
         return {
@@ -120,7 +122,9 @@ class _Run:
             summary.counts.update(scored.counts)
             summary.grades.update(alert.grade for alert in scored.alerts)
             done += size
-            self._progress.step(f"Scoring: {done:,} of {total:,} transactions, {summary.grades.total():,} alerts")
+            self._progress.step(
+                f"Scoring: {done:,} of {total:,} transactions, {summary.grades.total():,} alerts"
+            )
         summary.counts.update(counted=len(transactions) - total, waiting=self._timeline.waiting)
 
         if outputs.scores:
@@ -141,7 +145,11 @@ class _Run:
             events = self._identities.name(file.events, self._reader.tokens)
             if len(self._job.files) == 1:
                 alone = not self._job.state
-                return events, file.verdicts, np.ones(len(events), bool) if alone else self._identities.admit(events)
+                return (
+                    events,
+                    file.verdicts,
+                    np.ones(len(events), bool) if alone else self._identities.admit(events),
+                )
             fresh.append(self._identities.admit(events))
             buffer.add(events, file.verdicts)
         return *buffer.finish(), np.concatenate(fresh)
@@ -178,7 +186,9 @@ def _frauds(transactions: Events, verdicts: np.ndarray | None, labels: Events | 
     """The id keys of the transactions whose last verdict is fraud, or None if there are no labels."""
     if verdicts is None and labels is None:
         return None
-    frauds = np.zeros(0, np.uint64) if verdicts is None else transactions.rows["id"][verdicts == Kind.FRAUD_LABEL]
+    frauds = (
+        np.zeros(0, np.uint64) if verdicts is None else transactions.rows["id"][verdicts == Kind.FRAUD_LABEL]
+    )
     if labels is None:
         return frauds
     latest_first = labels.rows[np.argsort(labels.rows["time"], kind="stable")[::-1]]

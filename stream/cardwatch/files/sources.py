@@ -22,7 +22,7 @@ Format = Literal["parquet", "excel", "json", "delimited"]
 
 _GZIP = b"\x1f\x8b"
 _MAGIC: dict[bytes, Format] = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
-_JSON = re.compile(rb"[\s\xef\xbb\xbf\xfe\xff]*(\{|\[\s*[]{])")
+_JSON = re.compile(rb'[\s\xef\xbb\xbf\xfe\xff]*(\{|\[\s*[][{])|(.*\n)+?\{"\w')
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 

@@ -67,7 +67,12 @@ class Timeline:
     reported: Events = field(default_factory=no_events)
 
     def batches(
-        self, transactions: Events, chosen: np.ndarray, verdicts: np.ndarray | None, delay: int | None, labels: Events
+        self,
+        transactions: Events,
+        chosen: np.ndarray,
+        verdicts: np.ndarray | None,
+        delay: int | None,
+        labels: Events,
     ) -> Iterator[tuple[Events, int]]:
         """Each batch, and how many transactions it has. A label follows the transactions of its instant."""
         queue = _Queue(transactions, chosen)
@@ -87,7 +92,8 @@ class Timeline:
             if not len(queue.times):
                 break
         self.delayed, self.reported = (
-            Events.concat([source.take(len(source.times)) for source in sources]) for sources in (delayed, reported)
+            Events.concat([source.take(len(source.times)) for source in sources])
+            for sources in (delayed, reported)
         )
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from cardwatch.records import scans
 from cardwatch.records.columns import Column
 from cardwatch.records.events import EVENT, MINUTE, SEPARATOR, Events, Text
-from cardwatch.records.fields import FIELDS, CANONICAL, REQUIRED, What
+from cardwatch.records.fields import CANONICAL, FIELDS, REQUIRED, What
 from cardwatch.records.rejects import Refusal, Reject, missing
 from cardwatch.records.rules import BOUNDS, CHOICES, NO_LABEL, Rules
 from cardwatch.records.times import EARLIEST, EPOCH, EPOCH_UNITS, LATEST, instant_of

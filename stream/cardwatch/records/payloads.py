@@ -32,7 +32,11 @@ class FieldMap:
 
     def __init__(self, fields: Iterable[str], paths: Mapping[str, str]) -> None:
         self.fields = [field for field in fields if paths.get(field) != ""]
-        self.paths = {field: paths[field] for field in self.fields if paths.get(field, field) != field}
+        self.paths = {
+            field: paths[field]
+            for field in self.fields
+            if field in paths and (paths[field] != field or "." in field)
+        }
         # A name that the map gives to another field is not this one's.
         self.own = [field for field in self.fields if field not in self.paths.values()]
 

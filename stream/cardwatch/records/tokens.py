@@ -63,15 +63,16 @@ def _replace_in_run(run: str, replacement: Callable[[str], str]) -> str:
     for first, opening in enumerate(groups):
         if opening.start() < copied:
             continue
-        digits = ""
+        digits, longest = "", None
         for group in groups[first : first + MOST_DIGITS]:
             digits += group[0] if group[0].isascii() else "".join(str(int(digit)) for digit in group[0])
             if len(digits) > MOST_DIGITS:
                 break
             if len(digits) >= FEWEST_DIGITS and is_card_number(digits):
-                pieces += [run[copied : opening.start()], replacement(digits)]
-                copied = group.end()
-                break
+                longest = digits, group.end()
+        if longest:
+            pieces += [run[copied : opening.start()], replacement(longest[0])]
+            copied = longest[1]
     return "".join(pieces) + run[copied:]
 
 
