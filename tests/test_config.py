@@ -6,7 +6,7 @@ import pytest
 
 from cardwatch.config import Settings, load_settings
 from cardwatch.errors import CardwatchError
-from tests.support.docs import ROOT
+from tests.support.docs import ROOT, block, run_shell
 from tests.support.program import cardwatch
 
 SHIPPED = ROOT / "config/cardwatch.toml"
@@ -131,3 +131,13 @@ def test_printed_settings_hide_secrets_and_can_be_read_back(toml):
     assert "hunter" not in printed and "# secret is set and hidden  # from CARDWATCH_SECRET" in printed
     assert load_settings(toml(printed), sasl_password="x").map == {"amount": 'Montant "€"'}
     assert 'name = "eu"  # from the command line' in printed
+
+
+def test_the_examples_in_the_docs(tmp_path, monkeypatch):
+    page = "docs/configuration.md"
+    (tmp_path / "cardwatch.toml").write_text(block(page, "toml"))
+    printed = tomllib.loads(run_shell(block(page, "sh"), tmp_path).stdout)
+    assert (printed["window"], printed["name"], len(printed["rates"])) == (128, "cards", 3)
+    monkeypatch.setenv("CARDWATCH_BROKER", "a:1")
+    monkeypatch.setenv("CARDWATCH_WINDOW", "1")
+    assert set(problem().splitlines()) == set(block(page, "text").splitlines())

@@ -40,7 +40,7 @@ def test_a_mapped_export_is_not_mapped_or_scaled_twice_and_bad_rows_are_reported
     flags = ["--map", "timestamp=When", "--map", "customer_id=Card", "--map", "amount=Cents", "--minor-units"]
     key = {"CARDWATCH_SECRET": "key"}
     done = cardwatch("produce", "-", *flags, "--history", settings=kafka, variables=key, input=export)
-    assert "1 bad_timestamp" in done.stderr and "line 3" in done.stderr and CARD not in done.stderr
+    assert "1 rejected (bad_timestamp)" in done.stderr and "line 3" in done.stderr and CARD not in done.stderr
     (record,) = stored_records(kafka, kafka.topic("transactions"))
     assert HISTORY_HEADER in dict(record.headers) and CARD.encode() not in record.key + record.value
     worker = InputSettings(secret="key", minor_units=True, map={"amount": "Cents"})

@@ -89,9 +89,9 @@ class SecuredBroker(Broker):
                 admin.alter_user_scram_credentials([UserScramCredentialUpsertion(user, mechanism, PASSWORD)])
             _wait(lambda: len(admin.describe_user_scram_credentials([user])[user]["credential_infos"]) == 2)
 
-    def new_user(self, **changes):
+    def new_user(self, user=None, **changes):
         """Settings for a new SCRAM user who may do nothing yet."""
-        user = f"user-{uuid.uuid4().hex[:8]}"
+        user = user or f"user-{uuid.uuid4().hex[:8]}"
         self.add_user(user)
         return self.settings("scram-512", sasl_username=user, **changes)
 

@@ -1,19 +1,13 @@
 """`cardwatch produce`: write a file to an input topic."""
 
-from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from cardwatch.cli.kafka_options import Brokers, Name, notify
 from cardwatch.cli.options import Config, DateOrder, DecimalMark, Map, MinorUnits, Timezone, parse_map
 from cardwatch.errors import CardwatchError
-
-if TYPE_CHECKING:
-    from cardwatch.files.payloads import Payloads
-
-REJECTS_SHOWN = 10
 
 
 def produce(
@@ -48,6 +42,8 @@ def produce(
     from cardwatch.agents.topics import HISTORY_HEADER
     from cardwatch.config import load_settings
     from cardwatch.files.payloads import read_payloads
+    from cardwatch.files.summary import reject_lines
+    from cardwatch.records.display import printable
 
     if rate is not None and not 0.001 <= rate <= 1e9:
         raise CardwatchError("--rate must be from 0.001 to 1e9 records a second. Leave it out for no limit.")
@@ -66,21 +62,11 @@ def produce(
     with publishing(settings, topic, rate) as publisher:
         try:
             for batch in read_payloads(file, settings, to):
-                _report_rejects(batch)
+                if batch.rejects:
+                    notify("\n".join(map(printable, reject_lines([batch.reading]))))
                 publisher.send(batch.keys, batch.values, headers)
         except BaseException:
             if publisher.confirmed:
                 notify(f"Stopped early. Kafka confirmed the first {publisher.confirmed:,} records.")
             raise
     notify(f"Sent {publisher.confirmed:,} {to} to {topic}.")
-
-
-def _report_rejects(batch: "Payloads") -> None:
-    from cardwatch.records.display import printable
-
-    if batch.rejects:
-        causes = Counter(reject.cause for reject in batch.rejects)
-        counts = ", ".join(f"{count:,} {cause}" for cause, count in causes.most_common())
-        notify(f"Rejected rows, not sent: {counts}.")
-    for reject in batch.rejects[:REJECTS_SHOWN]:
-        notify(printable(f"  {batch.reading.describe(reject)}"))
