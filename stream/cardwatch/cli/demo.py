@@ -37,16 +37,16 @@ def demo(
     with MetricsServer(registry, settings) as server:
         print(f"Simulating {customers:,} cards for {days} days. Metrics: {server.url}", flush=True)
 
-        from cardwatch.cli.demo_session import Session
+        from cardwatch.cli.demo_session import Session, rehearse
         from cardwatch.cli.demo_view import watch
-        from cardwatch.engine.local import is_compiled, warm_up
+        from cardwatch.engine.local import is_compiled
         from cardwatch.metrics.recorder import Metrics
         from cardwatch.simulate.traffic import Simulator
 
         metrics = Metrics(registry)
         if not is_compiled():
             print("Compiling the scoring kernels. This happens once.", flush=True)
-        warm_up(settings)
+        rehearse(settings)
         session = Session(settings, Simulator(customers, seed), metrics)
         server.set_ready()
         watch(session, days, seconds)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from prometheus_client import CollectorRegistry
 
 from cardwatch.engine.local import Engine
 from cardwatch.engine.settings import EngineSettings
@@ -73,7 +74,9 @@ class Session:
 
     def _labels_known(self, transactions: pl.DataFrame, reports: pl.DataFrame) -> list[bytes]:
         waiting = pl.concat([*self._unreported, reports])
-        known = (waiting["timestamp"] <= transactions["timestamp"].max()).fill_null(False)
+        known = waiting["timestamp"].dt.epoch() <= transactions["timestamp"].dt.epoch().to_numpy().max(
+            initial=0
+        )
         self._unreported = [waiting.filter(~known)]
         return json_records(waiting.filter(known))
 
@@ -95,3 +98,10 @@ class Session:
         if alert.transaction_id is None:
             return 2 * len(self._victims.intersection(alert.members)) > len(alert.members)
         return alert.transaction_id in self.scenario_of
+
+
+def rehearse(settings: EngineSettings) -> None:
+    """Compile and import what the demo will need, so that its view doesn't freeze halfway."""
+    session = Session(settings, Simulator(1000), Metrics(CollectorRegistry()))
+    for _ in range(20):
+        session.score_day()

@@ -7,7 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from cardwatch.errors import CardwatchError
-from cardwatch.files.writers import TABLE_SUFFIXES, check_writable, write_table
+from cardwatch.files.atomic import check_writable
+from cardwatch.files.writers import TABLE_SUFFIXES, write_table
 from cardwatch.simulate.traffic import Simulator
 
 MOST_CARD_DAYS = 10_000_000  # in one file, which is built in memory

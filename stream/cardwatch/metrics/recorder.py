@@ -1,24 +1,21 @@
 """Every Cardwatch metric. No label holds a customer, a merchant or any other text from the input."""
 
-from __future__ import annotations
-
 import collections
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, disable_created_metrics
 
+from cardwatch.engine.learner import Learner
+from cardwatch.engine.reasons import REASON_CODES
+from cardwatch.engine.shard import Scored, Shard
 from cardwatch.metrics.histogram import ArrayHistogram
 from cardwatch.records.alert import GRADES, Alert, AlertKind
 from cardwatch.records.events import SECOND
 from cardwatch.records.rejects import CAUSES
-
-if TYPE_CHECKING:
-    from cardwatch.engine.learner import Learner
-    from cardwatch.engine.shard import Scored, Shard
 
 Stage = Literal["intake", "score", "learn"]
 LEARNER = "learner"
@@ -94,6 +91,8 @@ class Metrics:
         # A series that first appears at 1 has a rate of 0, which would hide the first alert of its kind.
         for labels in product(GRADES, get_args(AlertKind)):
             self._alerts.labels(*labels)
+        for code in REASON_CODES:
+            self._reasons.labels(code)
         for cause in CAUSES:
             self._rejects.labels(cause)
         for stage in get_args(Stage):
