@@ -13,6 +13,7 @@ from typing import Any, get_origin
 from pydantic import ConfigDict, ValidationError
 
 from cardwatch.agents.settings import KafkaSettings
+from cardwatch.agents.worker_settings import WorkerSettings
 from cardwatch.engine.settings import EngineSettings
 from cardwatch.errors import CardwatchError
 from cardwatch.metrics.settings import MetricsSettings
@@ -25,6 +26,7 @@ _SERVICE_LINK = re.compile(r".*_SERVICE_(HOST|PORT.*)=.*|.*_PORT_\d+_(TCP|UDP).*
 
 
 class Settings(
+    WorkerSettings,
     EngineSettings,
     InputSettings,
     KafkaSettings,

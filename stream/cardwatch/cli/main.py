@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from cardwatch.cli import alerts, control, demo, produce, run, schema, settings, simulate, token
+from cardwatch.cli import alerts, control, demo, produce, run, schema, settings, simulate, token, worker
 from cardwatch.errors import CardwatchError
 
 # Plain help: drawing it with rich would take longer than everything else in `--help`.
@@ -22,6 +22,7 @@ app = typer.Typer(
 
 app.command()(demo.demo)
 app.command()(run.run)
+app.command()(worker.worker)
 app.command()(produce.produce)
 app.command()(alerts.alerts)
 app.command()(simulate.simulate)

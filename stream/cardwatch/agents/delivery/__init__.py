@@ -1,0 +1,1 @@
+"""Exactly-once delivery and recovery, written once for the shards and the learner."""

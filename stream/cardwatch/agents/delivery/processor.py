@@ -1,0 +1,34 @@
+"""What an `Owner` drives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from cardwatch.agents.delivery.entries import Entry
+from cardwatch.agents.delivery.transport import Record
+from cardwatch.storage import State
+
+
+@dataclass
+class Outbox:
+    """What the next transaction will publish, and what to do once it has."""
+
+    records: list[Record] = field(default_factory=list)
+    urgent: bool = False
+    on_commit: list[Callable[[], None]] = field(default_factory=list)
+
+
+class Processor(Protocol):
+    """A shard or the learner. Its state depends on its log's entries alone."""
+
+    def apply(self, entries: Sequence[Entry], outbox: Outbox | None) -> None:
+        """There is no outbox in a replay."""
+
+    def attend(self, outbox: Outbox) -> None:
+        """Publish whatever has become due by the clock. Called often, and never in a replay."""
+
+    def state(self) -> State:
+        """A copy."""
+
+    def show(self) -> None:
+        """Set its gauges."""

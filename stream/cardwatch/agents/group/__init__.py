@@ -1,0 +1,1 @@
+"""Membership of the consumer group: who owns which partition, and how its records arrive."""

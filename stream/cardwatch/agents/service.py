@@ -1,0 +1,111 @@
+"""A worker from start to stop: the checks, the connections, and a watch on the cluster."""
+
+import asyncio
+import gc
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import UnknownTopicOrPartitionError
+
+from cardwatch.agents.connection import client_options, explained
+from cardwatch.agents.delivery.deployment import Deployment, settle
+from cardwatch.agents.delivery.layout import Layout, worker_topics
+from cardwatch.agents.delivery.owner import Shared
+from cardwatch.agents.delivery.transport import open_producer
+from cardwatch.agents.group.hooks import skip_record_wrapping
+from cardwatch.agents.process import Process
+from cardwatch.agents.topics import TopicInfo, admin_client
+from cardwatch.agents.worker import Worker
+from cardwatch.agents.worker_settings import WorkerSettings
+from cardwatch.engine.local import is_compiled, warm_up
+from cardwatch.engine.model import Model
+from cardwatch.errors import CardwatchError
+from cardwatch.metrics.recorder import Metrics
+from cardwatch.records.intake import Intake
+from cardwatch.records.tokens import fingerprint
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 1
+
+
+async def serve(process: Process, model: Path | None, accept_loss: bool) -> None:
+    settings = process.settings
+    assert settings.secret
+    metrics = Metrics(process.registry, learning=model is None)
+    fixed = _read_model(model) if model else None
+    with explained():
+        deployment = await settle(settings, fingerprint(settings.secret), accept_loss)
+        admin = AIOKafkaAdminClient(**client_options(settings))
+        await admin.start()
+    layout = Layout(settings, deployment.shards)
+    process.spawn("cluster watch", lambda: _watch_cluster(process, layout, deployment))
+    async with open_producer(settings) as intake, open_producer(settings, compression_type="lz4") as uploader:
+        # Before joining, so that no partition waits for the compiler.
+        if not is_compiled():
+            log.info("Compiling the scorers. This happens once.")
+        await asyncio.to_thread(warm_up, settings)
+        Intake(settings).decode([b'{"timestamp": 1700000000, "customer_id": "a", "amount": 1}'], "", [0])
+        _tune_interpreter()
+        shared = Shared(settings, layout, uploader, admin, process.watchdog.pulse)
+        worker = Worker(shared, deployment, fixed, metrics, process.watchdog, process.fail)
+        process.unready, process.in_group = lambda: worker.unready, True
+        worker.start(intake)
+        while process.status is None:
+            await asyncio.sleep(0.1)
+        with suppress(Exception):
+            await worker.stop()
+        process.left_group.set()
+        await asyncio.Future()
+
+
+def _read_model(path: Path) -> Model:
+    try:
+        return Model.from_bytes(path.read_bytes())
+    except OSError as error:
+        raise CardwatchError(f"{path}: {error.strerror}") from None
+    except CardwatchError as error:
+        raise CardwatchError(f"{path}: {error}") from None
+
+
+def _tune_interpreter() -> None:
+    skip_record_wrapping()
+    # A fetch makes thousands of short-lived objects, and a full collection would walk all the libraries.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    # The consumer's thread must not wait long behind the scoring.
+    sys.setswitchinterval(0.001)
+
+
+def _watch_cluster(process: Process, layout: Layout, deployment: Deployment) -> None:
+    """Tell an outage from a stall, and refuse a topic that is recreated while the worker runs."""
+    for found in _look_often(process.settings):
+        if found is None and process.broker_reachable:
+            log.warning("Kafka is unreachable. Work will resume when it is back.")
+        elif found is not None and not process.broker_reachable:
+            log.info("Kafka is back.")
+        process.broker_reachable = found is not None
+        if found is not None:
+            deployment.check_topics(layout, found)
+        time.sleep(_WATCH_SECONDS)
+
+
+def _look_often(settings: WorkerSettings) -> Iterator[dict[str, TopicInfo | None] | None]:
+    """The topics as they are, each None if it is gone; or None if Kafka doesn't answer."""
+    names = [topic.name for topic in worker_topics(settings)]
+    while True:
+        with suppress(CardwatchError), admin_client(settings) as admin:
+            while True:
+                yield {
+                    topic["name"]: None
+                    if topic["error_code"]
+                    else TopicInfo(len(topic["partitions"]), str(topic.get("topic_id")))
+                    for topic in admin.describe_topics(names)
+                    if topic["error_code"] in (0, UnknownTopicOrPartitionError.errno)
+                }
+        yield None
