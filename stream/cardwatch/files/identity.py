@@ -13,7 +13,7 @@ from cardwatch.storage import State
 UNNAMED = "\x01" * 16  # holds the place of a derived id; no accepted text has control codes
 
 # Derived ids and state folders depend on these lists, so they never change.
-_CONTENT = ("time", "amount", "merchant", "category", "country", "original")
+_CONTENT: tuple[str, ...] = ("time", "amount", "merchant", "category", "country", "original")
 _CONTENT += ("latitude", "longitude", "kind", "status", "channel")
 _OCCURRENCE = ("customer", "id", "time", "amount", "kind", "status")
 _LETTERS = np.frombuffer(b"bcdfghjkmnpqrstv", np.uint8)  # no digits, so that no id looks like a card number
@@ -75,7 +75,7 @@ class Identities:
         return Events.build(rows, text.tobytes())
 
     def admit(self, events: Events) -> np.ndarray:
-        """Mark the events that no earlier file had, and remember them. Repeats within a file are the engine's."""
+        """Mark the events that no earlier file had, and remember them. The engine drops repeats in a file."""
         keys = _digest(events.rows, _OCCURRENCE)
         fresh = np.ones(len(keys), bool)
         if len(self.counted):
@@ -86,7 +86,7 @@ class Identities:
         return fresh
 
     def _carry_on(self, content: np.ndarray, times: np.ndarray, numbers: np.ndarray) -> None:
-        """Continue the numbering of identical rows where a file starts at the instant at which the last ended.
+        """Go on numbering identical rows where a file starts at the instant at which the last one ended.
 
         Such rows are new, unless the file has been read before or repeats that instant's rows in full.
         """

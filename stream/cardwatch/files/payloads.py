@@ -69,13 +69,14 @@ def _frame(events: Events, what: What, zone: str) -> pl.DataFrame:
         return pl.DataFrame([*text_columns(events, "transaction_id", "customer_id"), timestamps, verdicts])
     texts = [cells.replace("", None) for cells in text_columns(events, *Text._fields)]
     numbers = [pl.Series(name, rows[name]).fill_nan(None) for name in ("amount", "latitude", "longitude")]
-    choices = [
-        pl.Series(
-            name, [None] + [words.split()[0] for words in CHOICES[name].values()][1:], pl.String
-        ).gather(rows[name])
-        for name in ("kind", "status", "channel")
-    ]
+    choices = [_words(name, rows[name]) for name in ("kind", "status", "channel")]
     return pl.DataFrame([timestamps, *texts, *numbers, *choices])
+
+
+def _words(field: str, codes: np.ndarray) -> pl.Series:
+    """The default is left out."""
+    words = [spellings.split()[0] if code else None for code, spellings in CHOICES[field].items()]
+    return pl.Series(field, words, pl.String).gather(codes)
 
 
 def _encode(frame: pl.DataFrame, tokens: CardTokens) -> tuple[list[bytes], list[bytes]]:

@@ -58,7 +58,7 @@ class Reading:
 
 @dataclass
 class EventFile:
-    """Events in the file's order. `verdicts` holds the label kinds from an `is_fraud` column, if it has one."""
+    """Events in the file's order. `verdicts` holds the label kinds from its `is_fraud` column, if any."""
 
     events: Events
     verdicts: np.ndarray | None
@@ -73,7 +73,8 @@ class Reader:
     def events(self, path: Path, what: What = "transactions") -> EventFile:
         """Transactions without an id are left `UNNAMED`, for `Identities` to name."""
         gatherer, reading = self._read(path, what, partial(_EventGatherer, what))
-        return EventFile(*gatherer.buffer.finish(), reading)
+        events, verdicts = gatherer.buffer.finish()
+        return EventFile(events, verdicts, reading)
 
     def profiles(self, path: Path) -> tuple[pl.DataFrame, Reading]:
         """One row for each customer: the last in the file."""

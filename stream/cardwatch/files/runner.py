@@ -137,7 +137,8 @@ class _Run:
 
     def _read_transactions(self) -> tuple[Events, np.ndarray | None, np.ndarray]:
         """All files' rows in turn, their verdicts, and which of them have not been counted before."""
-        buffer, fresh = EventBuffer(), []
+        buffer = EventBuffer()
+        fresh: list[np.ndarray] = []
         for path in self._job.files:
             self._progress.step(f"Reading file {len(fresh) + 1} of {len(self._job.files)}")
             file = self._reader.events(path)

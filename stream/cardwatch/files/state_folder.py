@@ -17,7 +17,7 @@ _STATE, _KEY, _LOCK = "state.bin", "key", "lock"
 
 
 class StateFolder:
-    """`saved` is what the last complete run left, or None. `secret` is the key that its tokens were made with."""
+    """`saved` is what the last complete run left, or None. `secret` is the key of its tokens."""
 
     def __init__(self, path: Path, secret: SecretStr | None) -> None:
         self._path = path
@@ -54,7 +54,7 @@ class StateFolder:
 
 @contextmanager
 def open_state_folder(path: Path, secret: SecretStr | None) -> Iterator[StateFolder]:
-    """Create the folder if need be, and keep other runs out. The lock ends with the process, however it ends."""
+    """Create the folder if need be, and keep other runs out. The lock ends with the process."""
     if path.exists() and not path.is_dir():
         raise CardwatchError(f"--state needs a folder, and {path} is a file")
     path.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -54,6 +54,6 @@ def reject_lines(readings: Sequence[Reading]) -> Iterator[str]:
             yield f"  {len(rejects):,} rejected ({rejects[0].cause}) in {place}: {rejects[0].detail}"
         if reading.unreadable_labels:
             yield (
-                f"  {reading.unreadable_labels:,} is_fraud values in {reading.name} are neither true nor false, "
-                "so those transactions have no label"
+                f"  {reading.unreadable_labels:,} is_fraud values in {reading.name} are neither "
+                "true nor false, so those transactions have no label"
             )

@@ -22,7 +22,7 @@ _SAMPLE = 200
 
 
 def read_table(path: Path, settings: InputSettings | None = None, parse: bool = True) -> pl.DataFrame:
-    """Every row and column, with card numbers replaced. Without `parse`, text cells stay as they are written."""
+    """Every row and column, with card numbers replaced. Without `parse`, text stays as it is written."""
     settings = settings or InputSettings.model_validate({})
     with open_source(path) as source:
         table = open_table(source)

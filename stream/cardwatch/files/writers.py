@@ -24,13 +24,13 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
         elif suffix in (".csv", ".tsv"):
             write_csv(frame, file, "," if suffix == ".csv" else "\t")
         elif suffix == ".json":
-            frame.write_json(file)
+            file.write(frame.write_json().encode())
         else:
             frame.write_ndjson(file)
 
 
 def write_csv(frame: pl.DataFrame, stream: IO[bytes], separator: str = ",") -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front. Numbers stay as they are."""
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front. Numbers do not."""
     header = _as_text(pl.Series(frame.columns, dtype=pl.String))
     pl.DataFrame([header.to_list()], orient="row").write_csv(
         stream, separator=separator, include_header=False

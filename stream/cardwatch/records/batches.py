@@ -11,7 +11,7 @@ from cardwatch.records.columns import Column
 from cardwatch.records.events import EVENT, MINUTE, SEPARATOR, Events, Text
 from cardwatch.records.fields import CANONICAL, FIELDS, REQUIRED, What
 from cardwatch.records.rejects import Refusal, Reject, missing
-from cardwatch.records.rules import BOUNDS, CHOICES, NO_LABEL, Rules
+from cardwatch.records.rules import BOUNDS, CHOICES, MONEY, NO_LABEL, Rules
 from cardwatch.records.times import EARLIEST, EPOCH, EPOCH_UNITS, LATEST, instant_of
 
 _CLOCK_STEP = 15 * MINUTE  # zones change their offsets on quarter hours
@@ -72,7 +72,7 @@ class Batch:
         return self._finish()
 
     def read_profiles(self) -> tuple[dict[str, Any], np.ndarray, list[Reject]]:
-        """An array for each field that is present, the positions, and the rejects. Absent cells are NaN or ""."""
+        """An array for each field present (absent cells are NaN or empty), the positions and the rejects."""
         arrays = {}
         for field in FIELDS["profiles"] if self._size else ():
             column = self._columns.get(field)
@@ -124,13 +124,14 @@ class Batch:
     def _each_distinct(self, field: str, column: Column, refused: Any) -> tuple[list[Any], np.ndarray]:
         """Apply the field's rule once to each different value; `refused` stands for those that fail."""
         distinct, places = column.distinct()
-        values, refusals = [], {}
+        values = []
+        refusals: dict[str, tuple[Refusal, list[int]]] = {}
         for place, value in enumerate(distinct):
             try:
                 values.append(self._rules.read[field](value))
             except Refusal as refusal:
                 values.append(refused)
-                refusals.setdefault(str(refusal), (refusal, []))[1].append(place)  # type: ignore[var-annotated]
+                refusals.setdefault(str(refusal), (refusal, []))[1].append(place)
         for reason, failed in refusals.values():
             self.refuse(np.flatnonzero(np.isin(places, failed)), reason)
         return values, places
@@ -167,7 +168,7 @@ class Batch:
         return np.array(shifts, np.int64)[places]
 
     def _numbers(self, field: str, column: Column) -> np.ndarray:
-        numbers = column.numbers()
+        numbers = column.numbers(field in MONEY and self._rules.settings.decimal_mark != "point")
         least, most = BOUNDS[field]
         unusual = ~((numbers >= least) & (numbers <= most))
         if unusual.any():

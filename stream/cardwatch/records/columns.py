@@ -27,13 +27,16 @@ class Column:
         try:
             text = SEPARATOR.join(self.values)
         except TypeError:
-            text = SEPARATOR.join([value if type(value) is str else _text(value) for value in self.values])
+            whole = set(map(type, self.values)) == {int}
+            text = SEPARATOR.join(map(str if whole else _text, self.values))
         if text.count(SEPARATOR) >= len(self.values):
             text = SEPARATOR.join([_text(value).replace(SEPARATOR, UNUSUAL_TEXT) for value in self.values])
         return (text + SEPARATOR).encode(errors="surrogatepass")
 
-    def numbers(self) -> np.ndarray:
-        """The values that are plainly numbers, and NaN for the others."""
+    def numbers(self, thousands: bool = False) -> np.ndarray:
+        """The values that are plainly numbers, and NaN for the others. With `thousands`, "1.234" is not plain."""
+        if set(map(type, self.values)) <= {float, type(None)}:
+            return np.array(self.values, np.float64)
         plain = [
             value if type(value) is float or (type(value) is int and abs(value) < 2**53) else np.nan
             for value in self.values
@@ -46,13 +49,15 @@ class Column:
 
     def distinct(self) -> tuple[Sequence[Any], np.ndarray]:
         """The different values, and each row's position among them."""
-        # Only text is pooled: other values may be unhashable, or equal across types as 1 and True are.
-        keys = [value if value is None or type(value) is str else repr(value) for value in self.values]
-        if keys != self.values:
-            keys = [key if key is value else (key,) for key, value in zip(keys, self.values, strict=True)]  # type: ignore[misc]
-        pool = dict(zip(keys, self.values, strict=True))
-        places = {key: place for place, key in enumerate(pool)}
-        return list(pool.values()), np.fromiter(map(places.__getitem__, keys), np.intp, len(keys))
+        kinds = set(map(type, self.values)) - {str, type(None)}
+        if len(kinds) > 1 or not kinds <= {
+            int,
+            bool,
+            float,
+        }:  # unhashable, or equal across types as 1 and True are
+            return self.values, np.arange(len(self.values))
+        places = {value: place for place, value in enumerate(dict.fromkeys(self.values))}
+        return list(places), np.fromiter(map(places.__getitem__, self.values), np.intp, len(self.values))
 
 
 def _text(value: object) -> str:

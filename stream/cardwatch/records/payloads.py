@@ -59,7 +59,7 @@ class PayloadReader:
             dict.fromkeys([CANONICAL, *fields.fields, *paths, *(path.split(".")[0] for path in paths)])
         )
         names = {f"field{number}": key for number, key in enumerate(self._keys)}
-        record = msgspec.defstruct("Record", [(name, Any, None) for name in names], rename=names, gc=False)  # type: ignore[misc]
+        record = msgspec.defstruct("Record", [(name, Any, None) for name in names], rename=names, gc=False)
         self._decode = msgspec.json.Decoder(record).decode
 
     def read(self, payloads: Sequence[bytes | None], offsets: Sequence[int] | np.ndarray) -> Chunk:

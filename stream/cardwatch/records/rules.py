@@ -172,7 +172,7 @@ def _as_text(field: str, value: object) -> str:
 def _mangled(field: str) -> Refusal:
     return Refusal(
         "mangled_id",
-        f"{field} is in scientific notation, like 4.53E+11: a spreadsheet has rounded it and digits are lost; "
+        f"{field} is in scientific notation, like 4.53E+11: a spreadsheet rounded it and digits are lost; "
         "export again from the source, with the column formatted as text",
     )
 

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from numbers import Real
+from typing import Any
 
 from cardwatch.records.rejects import Refusal, missing
 from cardwatch.records.settings import DateOrder
@@ -63,11 +64,11 @@ def instant_of(moment: datetime, zone: tzinfo) -> int:
     return ((moment if moment.tzinfo else moment.replace(tzinfo=zone)) - EPOCH) // MICROSECOND
 
 
-def _from_epoch(number: float | Real) -> int:
+def _from_epoch(number: Any) -> int:
     for unit in EPOCH_UNITS:
         if EARLIEST <= number * unit < LATEST:
             return round(number * unit)
-    if EARLIEST <= number // 1000 < LATEST:  # type: ignore[operator]
+    if EARLIEST <= number // 1000 < LATEST:
         return int(number // 1000)
     raise Refusal(
         "bad_timestamp",

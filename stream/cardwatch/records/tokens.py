@@ -57,7 +57,7 @@ def replace_card_numbers(text: str, replacement: Callable[[str], str]) -> str:
 
 
 def _replace_in_run(run: str, replacement: Callable[[str], str]) -> str:
-    """Try each stretch of whole groups, since an expiry date or an order number may stand next to the card's."""
+    """Try each stretch of whole groups, since an expiry date or an order number may stand beside it."""
     groups = list(_GROUP.finditer(run))
     pieces, copied = [], 0
     for first, opening in enumerate(groups):

@@ -14,6 +14,6 @@ def open_table(source: Source, wanted: Collection[str] = ()) -> Table:
     """`wanted` holds column names that help to tell the header from the titles above it."""
     if source.format == "parquet":
         return ParquetTable(source)
-    return {"delimited": DelimitedTable, "excel": ExcelTable, "json": JsonTable}[source.format](
-        source, wanted
-    )
+    if source.format == "excel":
+        return ExcelTable(source, wanted)
+    return JsonTable(source, wanted) if source.format == "json" else DelimitedTable(source, wanted)

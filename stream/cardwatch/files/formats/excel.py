@@ -30,7 +30,7 @@ class ExcelTable(Table):
             sheets = [self._cells(sheet) for sheet in self._book.sheet_names]
         except (fastexcel.FastExcelError, zipfile.BadZipFile):
             raise source.error(
-                "not a readable workbook: it may be damaged, protected by a password, or another kind of archive"
+                "not a readable workbook: it is damaged, needs a password, or is another kind of archive"
             ) from None
         headers = [find_header(cells.head(HEADER_ROWS).rows(), wanted) for cells in sheets]
         self._sheet = max(range(len(sheets)), key=lambda sheet: headers[sheet][0])
@@ -51,7 +51,7 @@ class ExcelTable(Table):
         return self._book.load_sheet(sheet, header_row=None, **options)
 
     def _restored(self, cells: pl.Series) -> pl.Series:
-        """Put back what reading as text hides: that dates have no time, and that long numbers were rounded."""
+        """Put back what text hides: that dates have no time, and that long numbers were rounded."""
         moments = cells.filter(cells.str.contains(r"^\d{4}-\d\d-\d\d \d\d:"))
         if len(moments) and moments.str.ends_with(_MIDNIGHT).all():
             return cells.str.strip_suffix(_MIDNIGHT)

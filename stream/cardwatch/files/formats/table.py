@@ -94,7 +94,7 @@ class SeriesColumn(Column):
             text = _join(cells.str.replace_all(SEPARATOR, UNUSUAL_TEXT, literal=True))
         return text
 
-    def numbers(self) -> np.ndarray:
+    def numbers(self, thousands: bool = False) -> np.ndarray:
         if self._is_text:
             numbers = self.values.cast(pl.Float64, strict=False)
             return numbers.set(self.values.str.slice(-4, 1) == ".", None).to_numpy()  # 1.234 may be thousands
