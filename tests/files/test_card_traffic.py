@@ -33,15 +33,22 @@ def test_identical_rows_are_two_transactions(run, names):
     assert run([purchase(name, at(), 5) for name in names]).scores["transaction_id"].n_unique() == 2
 
 
-def test_a_clearing_replaces_its_authorisation(run):
-    later = purchase("later", at(33), 60)
-    clearing = purchase("C", at(31), 60, kind="clearing", original_id="A")
-    cleared = run([*habit(amount=50), purchase("A", at(30), 50), clearing, later])
-    once = run([*habit(amount=50), purchase("A", at(30), 60), later])
-    twice = run([*habit(amount=50), purchase("A", at(30), 50), purchase("C", at(31), 60), later])
-    assert not cleared.alerts
-    assert cleared.score("later") == pytest.approx(once.score("later"), abs=0.05)
-    assert cleared.score("later") != twice.score("later")
+def test_a_clearing_replaces_its_authorisation(run, tmp_path):
+    def later(*rows):
+        outcome = run([*habit(amount=50), *rows, purchase("later", at(31, hours=1), 60)], "--model", model)
+        assert not outcome.alerts
+        return outcome.score("later")
+
+    run(habit(amount=50), "--save-model", model := tmp_path / "model")
+    authorised, clearing = (
+        purchase("A", at(30), 50),
+        purchase("C", at(31), 60, kind="clearing", original_id="A"),
+    )
+    assert later(authorised, clearing) == pytest.approx(later(authorised | {"amount": 60}), abs=0.02)
+    assert later(authorised, clearing) != pytest.approx(later(authorised), abs=0.02)
+    assert later(authorised, clearing) != pytest.approx(
+        later(authorised, purchase("C", at(31), 60)), abs=0.02
+    )
 
 
 def test_a_clearing_without_an_authorisation_is_a_purchase(run):
@@ -65,7 +72,7 @@ def test_money_that_comes_back_is_quiet(run, returned):
 
 @pytest.mark.parametrize("returned", [{"kind": "refund", "amount": 900}, {"amount": -900}])
 def test_refunds_do_not_teach_a_card_to_spend(run, returned):
-    refunds = [purchase(f"R{day}", at(30 + day), 0) | returned for day in range(40)]
+    refunds = [purchase(f"R{day}", at(30 + day), 0, merchant_id="outlet") | returned for day in range(40)]
     outcome = run([*habit(), *refunds, purchase("big", at(80), 900)])
     assert {"R0", "big"} <= outcome.alerted  # R0 is large, with no purchase behind it
 

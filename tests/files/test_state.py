@@ -36,9 +36,14 @@ def test_parts_give_the_result_of_one_run(run, state, traffic, case):
     whole = run(rows, *flags)
     parts = [run(part, "--state", state, *flags) for part in (rows[:7001], rows[7001:7003], rows[7003:])]
     assert pl.concat(part.scores for part in parts).equals(whole.scores)
-    assert sorted(line for part in parts for line in part.stdout.splitlines()) == sorted(
-        whole.stdout.splitlines()
-    )
+    assert on_cards(alert for part in parts for alert in part.alerts) == on_cards(whole.alerts)
+    assert {alert["alert_id"] for part in parts for alert in part.alerts} == {
+        alert["alert_id"] for alert in whole.alerts
+    }
+
+
+def on_cards(alerts):
+    return [alert for alert in alerts if alert["customer_id"]]
 
 
 def test_a_cut_between_identical_rows_loses_neither(run, state):

@@ -34,7 +34,7 @@ class Column:
         return (text + SEPARATOR).encode(errors="surrogatepass")
 
     def numbers(self, thousands: bool = False) -> np.ndarray:
-        """The values that are plainly numbers, and NaN for the others. With `thousands`, "1.234" is not plain."""
+        """The plain numbers, and NaN for other values. With `thousands`, "1.234" is not plain."""
         if set(map(type, self.values)) <= {float, type(None)}:
             return np.array(self.values, np.float64)
         plain = [

@@ -97,7 +97,9 @@ class SeriesColumn(Column):
     def numbers(self, thousands: bool = False) -> np.ndarray:
         if self._is_text:
             numbers = self.values.cast(pl.Float64, strict=False)
-            return numbers.set(self.values.str.slice(-4, 1) == ".", None).to_numpy()  # 1.234 may be thousands
+            if thousands:
+                numbers = numbers.set(self.values.str.contains(r"\.[0-9]{3}$"), None)
+            return numbers.to_numpy()
         if self.values.dtype.is_numeric():
             return self.values.cast(pl.Float64).to_numpy()
         return np.full(len(self.values), np.nan)
