@@ -93,9 +93,7 @@ groups:
           runbook: docs/runbook.md#cardwatchmodelstale
 
       - alert: CardwatchSnapshotStale
-        expr: |
-          time() - max by (job, owner) (cardwatch_snapshot_timestamp_seconds) > 3600
-          and on (job) job:cardwatch_transactions:rate10m > 0
+        expr: time() - max by (job, owner) (cardwatch_snapshot_timestamp_seconds) > 3600
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from cardwatch.engine.features import SCORERS
-from cardwatch.engine.local import Engine
 from sklearn.metrics import average_precision_score
 
+from cardwatch.engine.features import SCORERS
+from cardwatch.engine.local import Engine
 from cardwatch.engine.settings import EngineSettings
 from cardwatch.files.reports.backtest import Backtest, Study
 from cardwatch.files.reports.record import Recorder
@@ -115,6 +115,11 @@ def test_money_is_not_added_across_currencies():
     )
     study = study_of(*scored_in_batches(table))
     assert (study.loss, study.currency, study.other_currencies) == (42, "EUR", 1)
+
+
+def test_one_stray_date_does_not_thin_out_the_daily_figures():
+    stray = TABLE.head(1).with_columns(pl.col("timestamp").dt.offset_by("-20y"), transaction_id=pl.lit("old"))
+    assert study_of(*scored_in_batches(pl.concat([stray, TABLE.head(100)]))).days == 2
 
 
 def test_input_text_stays_text(tmp_path):

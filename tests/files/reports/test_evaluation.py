@@ -35,3 +35,11 @@ def test_a_caught_card_is_blocked_and_gives_its_place_to_the_next():
     ]
     card_days = pl.DataFrame(rows, schema=["day", "card", "score", "fraud"], orient="row")
     assert card_precision(card_days, "score", [1, 2]) == [1 / 2, 2 / 4]
+
+
+@pytest.mark.parametrize(
+    ("scores", "raised"), [(range(100), 2), ([0] * 90 + [1] * 10, 10), ([0] * 99 + [1], 1), ([1] * 100, 0)]
+)
+def test_the_top_share_includes_a_ceiling_but_not_a_constant(scores, raised):
+    scores = np.array(scores, float)
+    assert Ranking(scores, scores < 0, scores).among_top(scores, 0.02).sum() == raised

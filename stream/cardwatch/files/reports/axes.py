@@ -8,9 +8,14 @@ from datetime import UTC, datetime
 import numpy as np
 
 _DAY = 86_400
+# A calendar unit, how many of it make a step, about how many seconds that is, and the labels' format.
 _TIME_STEPS = (
-    *(15, 60, 300, 900, 3600, 3 * 3600, 12 * 3600),
-    *(_DAY * days for days in (1, 2, 7, 14, 30, 61, 183, 365)),
+    ("s", 15, 15, "%H:%M:%S"),
+    *(("m", count, 60 * count, "%H:%M") for count in (1, 5, 15, 60, 180)),
+    ("h", 12, _DAY // 2, "%d %b %Hh"),
+    *(("D", count, _DAY * count, "%d %b") for count in (1, 2, 7, 14)),
+    *(("M", count, 30 * _DAY * count, "%b %Y") for count in (1, 3, 6)),
+    *(("Y", count, 365 * _DAY * count, "%Y") for count in (1, 2, 5, 20)),
 )
 _MOST_TICKS = 6
 
@@ -64,8 +69,7 @@ class Scale:
         least = (self._high - self._low) / _MOST_TICKS
         label = self.axis.format
         if self.axis.time:
-            step = next((step for step in _TIME_STEPS if step >= least), _DAY * math.ceil(least / _DAY))
-            values, label = self._multiples(step), _time_format(step)
+            values, label = self._time_ticks(least)
         elif self.axis.log:
             values = self._log_ticks()
         else:
@@ -84,8 +88,10 @@ class Scale:
         values = np.outer(decades, (1, 2, 5) if span > 0.8 else (1, 1.5, 2, 3, 4, 5, 7)).ravel()
         return values[(np.log10(values) >= self._low) & (np.log10(values) <= self._high)]
 
-
-def _time_format(step: int) -> Callable[[float], str]:
-    patterns = ((60, "%H:%M:%S"), (6 * 3600, "%H:%M"), (_DAY, "%d %b %Hh"), (61 * _DAY, "%d %b"))
-    pattern = next((pattern for below, pattern in patterns if step < below), "%b %Y")
-    return lambda seconds: datetime.fromtimestamp(seconds, UTC).strftime(pattern)
+    def _time_ticks(self, least: float) -> tuple[np.ndarray, Callable[[float], str]]:
+        unit, count, _, pattern = next((step for step in _TIME_STEPS if step[2] >= least), _TIME_STEPS[-1])
+        calendar = f"datetime64[{unit}]"
+        first, last = np.array([self._low, self._high], np.int64).astype("datetime64[s]").astype(calendar)
+        units = np.arange(first, last + 1)
+        values = units[units.astype(np.int64) % count == 0].astype("datetime64[s]").astype(np.int64)
+        return values[values >= self._low], lambda at: datetime.fromtimestamp(at, UTC).strftime(pattern)

@@ -62,9 +62,13 @@ class Study:
         known = pl.Series([] if frauds is None else frauds, dtype=pl.UInt64)
         self.fraud = pl.Series(rows["id"]).is_in(known.implode()).to_numpy()
         self.frauds = int(self.fraud.sum())
-        self.customers = pl.Series(rows["customer"]).n_unique()
-        self._first, last = int(rows["time"].min() // DAY), int(rows["time"].max() // DAY)
-        self.days = last - self._first + 1
+        self._cards = pl.Series(rows["customer"]).unique(maintain_order=True)
+        self.customers = len(self._cards)
+        self._day = rows["time"] // DAY
+        self._first, last = int(self._day.min()), int(self._day.max())
+        self._span = last - self._first + 1
+        # Only days with traffic, so that one stray date or a gap doesn't thin out every daily figure.
+        self.days = int(np.count_nonzero(np.bincount(self._day - self._first)))
         self.first_day, self.last_day = _date(self._first), _date(last)
 
         # Money is never added up across currencies.
@@ -80,10 +84,10 @@ class Study:
 
     def daily_chart(self) -> Markup:
         """Over a long run, each bar is the mean of several days."""
-        step = -(-self.days // _MOST_BARS)
-        starts = np.arange(0, self.days, step)
-        lengths = np.minimum(self.days - starts, step)
-        bar = np.clip(self.run.alert_days - self._first, 0, self.days - 1) // step
+        step = -(-self._span // _MOST_BARS)
+        starts = np.arange(0, self._span, step)
+        lengths = np.minimum(self._span - starts, step)
+        bar = np.clip(self.run.alert_days - self._first, 0, self._span - 1) // step
         series = []
         for place, grade in enumerate(GRADES):
             daily = np.bincount(bar[self.run.alert_grades == place], minlength=len(starts)) / lengths
@@ -128,10 +132,11 @@ class Study:
         rows = self.run.rows
         columns = {"degree": rows["degree"], "amount": self._amount, "fraud": self.fraud}
         card_days = (
-            pl.DataFrame({"day": rows["time"] // DAY, "card": rows["customer"], **columns})
+            pl.DataFrame({"day": self._day, "card": rows["customer"], **columns})
             .group_by("day", "card")
             .max()
-            .with_columns(pl.col("card").rank("dense") - 1)
+            .with_columns(pl.col("card").replace_strict(self._cards, np.arange(self.customers)))
+            .sort(pl.col("day") * self.customers + pl.col("card"))
         )
         usual = len(card_days) / card_days["day"].n_unique()
         ks = [k for k in (1, 5, 10, 20, 50, 100) if k <= usual]
@@ -146,7 +151,7 @@ class Study:
             score = np.nan_to_num(self.run.scores[:, place], nan=-np.inf)
             ranking = Ranking(score, self.fraud, self._loss)
             precisions.append(ranking.average_precision())
-            raised[place] = score[judged] > ranking.threshold(int(_RAISED * len(score)) + 1)
+            raised[place] = ranking.among_top(score[judged], _RAISED)
         shares = raised.sum(axis=1) / max(judged.sum(), 1)
         alone = (raised & (raised.sum(axis=0) == 1)).sum(axis=1) / max(judged.sum(), 1)
         return [
@@ -155,7 +160,7 @@ class Study:
         ]
 
     def _rivals(self) -> list[tuple[str, Ranking, str]]:
-        return [("largest amounts first", self.by_amount, "plain"), ("Cardwatch", self.by_degree, "main")]
+        return [("amount rule", self.by_amount, "plain"), ("Cardwatch", self.by_degree, "main")]
 
     def _at(self, degree: float) -> Row:
         """What a threshold gives, and what the amount rule catches with as many alerts."""

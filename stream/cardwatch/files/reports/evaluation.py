@@ -17,6 +17,12 @@ class Ranking:
         """The score of the transaction that stands this far from the top."""
         return self._all[-np.clip(flagged, 1, len(self._all))]
 
+    def among_top(self, scores: np.ndarray, share: float) -> np.ndarray:
+        """A score with a ceiling may put more than that share there: they count, unless they are most."""
+        bar = self.threshold(int(share * len(self._all)) + 1)
+        at_ceiling = bar == self._all[-1] > self._all[len(self._all) // 2]
+        return scores >= bar if at_ceiling else scores > bar
+
     def flagged(self, threshold: np.ndarray) -> np.ndarray:
         return len(self._all) - self._all.searchsorted(threshold)
 
@@ -45,18 +51,18 @@ class Ranking:
 def card_precision(card_days: pl.DataFrame, score: str, ks: list[int]) -> list[float]:
     """For each k, the mean daily share of the k top cards that had a fraud that day.
 
-    A card that was caught is blocked from then on. `card_days` has a row for each day and card,
-    with the cards numbered from 0, the card's highest score, and `fraud`.
+    A card that was caught is blocked from then on. `card_days` has a row for each day and card, in order
+    of day, with the cards numbered from 0, the card's highest score, and `fraud`.
     """
-    ranked = card_days.sort("day", score, "card", descending=[False, True, False])
-    breaks = np.flatnonzero(np.diff(ranked["day"].to_numpy())) + 1
-    card = ranked["card"].to_numpy()
-    days = list(zip(np.split(card, breaks), np.split(ranked["fraud"].to_numpy(), breaks), strict=True))
-    shares = []
-    for k in ks:
-        blocked = np.zeros(card.max() + 1, bool)
-        for cards, fraud in days:
-            top = np.flatnonzero(~blocked[cards])[:k]
-            blocked[cards[top[fraud[top]]]] = True
-        shares.append(float(blocked.sum()) / (k * len(days)))
-    return shares
+    card, fraud, value = (card_days[name].to_numpy() for name in ("card", "fraud", score))
+    days = np.split(np.arange(len(card)), np.flatnonzero(np.diff(card_days["day"].to_numpy())) + 1)
+    blocked = np.zeros((len(ks), card.max() + 1), bool)
+    for rows in days:
+        # No k looks further down than this.
+        depth = min(max(ks) + int(blocked[:, card[rows]].sum(axis=1).max()), len(rows))
+        near = rows[value[rows] >= np.partition(value[rows], -depth)[-depth]]
+        ranked = near[np.argsort(-value[near], kind="stable")]
+        for k, caught in zip(ks, blocked, strict=True):
+            top = ranked[~caught[card[ranked]]][:k]
+            caught[card[top[fraud[top]]]] = True
+    return (blocked.sum(axis=1) / (np.array(ks) * len(days))).tolist()
