@@ -8,7 +8,19 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from cardwatch.cli import alerts, control, demo, produce, run, schema, settings, simulate, token, worker
+from cardwatch.cli import (
+    alerts,
+    control,
+    demo,
+    produce,
+    run,
+    schema,
+    settings,
+    simulate,
+    token,
+    topics,
+    worker,
+)
 from cardwatch.errors import CardwatchError
 
 # Plain help: drawing it with rich would take longer than everything else in `--help`.
@@ -29,6 +41,7 @@ app.command()(simulate.simulate)
 app.command()(control.control)
 app.command()(control.controls)
 app.command()(token.token)
+app.command()(topics.topics)
 app.command()(settings.settings)
 app.command()(schema.schema)
 
