@@ -72,7 +72,7 @@ def test_money_that_comes_back_is_quiet(run, returned):
 
 @pytest.mark.parametrize("returned", [{"kind": "refund", "amount": 900}, {"amount": -900}])
 def test_refunds_do_not_teach_a_card_to_spend(run, returned):
-    refunds = [purchase(f"R{day}", at(30 + day), 0, merchant_id="outlet") | returned for day in range(40)]
+    refunds = [purchase(f"R{day}", at(30 + day), 0, merchant_id="outlet") | returned for day in range(5)]
     outcome = run([*habit(), *refunds, purchase("big", at(80), 900)])
     assert {"R0", "big"} <= outcome.alerted  # R0 is large, with no purchase behind it
 

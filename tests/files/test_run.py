@@ -115,7 +115,7 @@ def test_mistakes_are_refused_before_any_work(run, tmp_path):
         ([source, "--model", source], "not a Cardwatch model"),
         ([source, "--map", "amount"], "FIELD=COLUMN"),
         ([source, "--label-delay", "7"], "such as 12h or 7d"),
-        ([[purchase("a", "never", 1)]], "all 1 rows were rejected.*1: timestamp"),
+        ([[purchase("a", "never", 1)] * 2], "all 2 rows were rejected.*line 1: timestamp"),
     ]:
         with pytest.raises(CardwatchError, match=message):
             run(*arguments)

@@ -108,7 +108,8 @@ def test_no_alert_is_lost_when_stdout_closes(run, state):
     os.close(reading)
     with start_cardwatch("run", run.file(THEFT), "--state", state, stdout=writing) as process:
         os.close(writing)
-        assert "Traceback" not in process.communicate(timeout=300)[1]
+        assert "was left as it was" in process.communicate(timeout=300)[1]
+    assert process.returncode != 0
     assert run(THEFT, "--state", state).alerted == {"big"}
 
 

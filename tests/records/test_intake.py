@@ -199,6 +199,14 @@ def test_a_bad_record_is_rejected_and_its_neighbours_are_untouched(bad, cause):
     assert (events.rows.tobytes(), events.text) == (clean.rows.tobytes(), clean.text)
 
 
+def test_a_leap_second_is_accepted():
+    assert event(timestamp="2016-12-31T23:59:60Z")[0]["time"] == 1483228799 * SECOND
+
+
+def test_a_name_is_the_same_however_it_is_typeset():
+    assert event(merchant_id="Joe\u2019s\xa0Cafe\u0301")[1].merchant_id == "Joe's Café"
+
+
 def test_brackets_in_text_are_not_nesting():
     assert event(ignored="[" * 1000)[1].customer_id == "c1"
 

@@ -1,5 +1,6 @@
 """`cardwatch run`: score files."""
 
+import gc
 import sys
 import time
 from datetime import timedelta
@@ -76,8 +77,13 @@ def run(
         minor_units=minor_units,
     )
 
+    # The libraries' many objects live to the end. Collecting them would take a fifth of a short run.
+    gc.disable()
     from cardwatch.files.results import Outputs
     from cardwatch.files.runner import Job, Progress, run_files
+
+    gc.freeze()
+    gc.enable()
 
     job = Job(
         files or [Path("-")],
@@ -91,8 +97,13 @@ def run(
     status = _Status()
     try:
         summary = run_files(job, settings, sys.stdout.buffer, Progress(status.note, status.step))
+    except BrokenPipeError:
+        if state:
+            status.note("Standard output closed early, so the state folder was left as it was.")
+        raise
     finally:
         status.clear()
+        gc.freeze()
     for line in summary.lines(time.monotonic() - started):
         status.note(line)
 

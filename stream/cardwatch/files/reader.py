@@ -51,7 +51,8 @@ class Reading:
         return f"{self.name}, {self.unit} {reject.position}: {reject.detail}"
 
     def require_rows(self) -> None:
-        if self.rejects and not self.accepted:
+        """One bad record never fails a command. A file of nothing else does."""
+        if len(self.rejects) > 1 and not self.accepted:
             first = self.describe(self.rejects[0])
             raise CardwatchError(f"all {len(self.rejects):,} rows were rejected. {first}")
 

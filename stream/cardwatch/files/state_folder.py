@@ -12,6 +12,7 @@ from cardwatch.files.atomic import replacing
 from cardwatch.records.tokens import fingerprint, new_secret
 from cardwatch.storage import State, pack, unpack
 
+_PRIVATE = 0o600
 _KIND = "state folder"
 _STATE, _KEY, _LOCK = "state.bin", "key", "lock"
 
@@ -26,7 +27,7 @@ class StateFolder:
         kept = stored_secret(path)
         if not (secret or kept or self.saved):
             kept = new_secret()
-            with replacing(path / _KEY) as file:
+            with replacing(path / _KEY, _PRIVATE) as file:
                 file.write(f"{kept}\n".encode())
         self.secret = secret or SecretStr(kept or "")
         if self.saved and self.saved["fingerprint"] != fingerprint(self.secret):
@@ -39,7 +40,7 @@ class StateFolder:
             )
 
     def save(self, state: State) -> None:
-        with replacing(self._path / _STATE) as file:
+        with replacing(self._path / _STATE, _PRIVATE) as file:
             file.write(pack(_KIND, state | {"fingerprint": fingerprint(self.secret)}))
 
     def _load(self) -> State | None:
@@ -58,7 +59,7 @@ def open_state_folder(path: Path, secret: SecretStr | None) -> Iterator[StateFol
     if path.exists() and not path.is_dir():
         raise CardwatchError(f"--state needs a folder, and {path} is a file")
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (path / _LOCK).touch(mode=0o600)
+    (path / _LOCK).touch(mode=_PRIVATE)
     with (path / _LOCK).open("ab") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -67,7 +68,7 @@ def open_state_folder(path: Path, secret: SecretStr | None) -> Iterator[StateFol
         for unfinished in path.glob(f".{_STATE}.*.part"):
             unfinished.unlink()
         if (path / _KEY).exists():
-            (path / _KEY).chmod(0o600)
+            (path / _KEY).chmod(_PRIVATE)
         yield StateFolder(path, secret)
 
 

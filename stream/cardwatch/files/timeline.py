@@ -62,7 +62,7 @@ class _Verdicts(_Queue):
 class Timeline:
     """Holds back the labels that no transaction has passed yet, for a later run."""
 
-    clock: int = 0  # the latest transaction's time
+    clock: int = 0  # the time of the transaction that was scored last
     delayed: Events = field(default_factory=no_events)
     reported: Events = field(default_factory=no_events)
 
@@ -79,7 +79,8 @@ class Timeline:
         delayed, reported = [_Queue(self.delayed)], [_Queue(self.reported), _Queue(labels)]
         if verdicts is not None and delay is not None:
             delayed.append(_Verdicts(transactions, chosen, verdicts, delay))
-        self.clock = max(self.clock, int(queue.times[-1]) if len(queue.times) else 0)
+        if len(queue.times):
+            self.clock = int(queue.times[-1])
         while True:
             batch = queue.take(BATCH_ROWS)
             limit = int(queue.times[0]) if len(queue.times) else self.clock

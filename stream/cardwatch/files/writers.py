@@ -10,6 +10,7 @@ from cardwatch.records.events import SEPARATOR, Events, Text
 
 TABLE_SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".json")
 
+_CSV_ROWS = 100_000
 _FORMULA = r"^\s*[=+@\-＝＋＠－]|^[\t\r]"  # noqa: RUF001
 _NUMBER = r"^\s*[+\-][$€£]?[\d.,]*([eE][+\-]?\d+)?\s*$"
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
@@ -31,12 +32,11 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
 
 def write_csv(frame: pl.DataFrame, stream: IO[bytes], separator: str = ",") -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front. Numbers do not."""
-    header = _as_text(pl.Series(frame.columns, dtype=pl.String))
-    pl.DataFrame([header.to_list()], orient="row").write_csv(
-        stream, separator=separator, include_header=False
-    )
+    header = pl.DataFrame([_as_text(pl.Series(frame.columns, dtype=pl.String)).to_list()], orient="row")
     safe = pl.DataFrame([_as_text(cells) if cells.dtype == pl.String else cells for cells in frame])
-    safe.write_csv(stream, separator=separator, include_header=False)
+    # By way of Python's stream, whose errors, unlike polars', tell a closed pipe from a full disk.
+    for part in (header, *safe.iter_slices(_CSV_ROWS)):
+        stream.write(part.write_csv(separator=separator, include_header=False).encode())
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

@@ -80,6 +80,7 @@ EVENT = np.dtype(
         ("spare", "u1"),  # keeps rows aligned
     ]
 )
+_TEXT_START, _TEXT_SIZE = map(list(EVENT.names or ()).index, ("text_start", "text_size"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,9 +119,9 @@ class Events:
         return Events(self.rows.take(positions), self.text)
 
     def text_of(self, position: int) -> Text:
-        row = self.rows[position]
-        start = int(row["text_start"])
-        return Text(*self.text[start : start + int(row["text_size"])].decode().split(SEPARATOR))
+        row = self.rows.item(position)
+        start = row[_TEXT_START]
+        return Text._make(self.text[start : start + row[_TEXT_SIZE]].decode().split(SEPARATOR))
 
     def compact(self) -> "Events":
         """A copy that holds only its own rows' text."""

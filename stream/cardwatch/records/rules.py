@@ -68,6 +68,8 @@ _CODES = {
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ufeff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
+_NAMES = ("merchant_id", "category", "job", "region")
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u2013", "''-")  # as word processors and spreadsheets replace them
 _CACHED_TEXTS = 1 << 16
 
 
@@ -151,6 +153,8 @@ class Rules:
             if _SURROGATE.search(text):
                 raise Refusal("invalid_utf8", f"{field} is not valid UTF-8")
             text = unicodedata.normalize("NFC", _CONTROL.sub(" ", text)).replace("\xa0", " ")
+            if field in _NAMES:
+                text = text.translate(_TYPOGRAPHY)
         text = text.strip()
         if "+" in text and field.endswith("_id") and _SCIENTIFIC.fullmatch(text):
             raise _mangled(field)
@@ -164,6 +168,8 @@ def _as_text(field: str, value: object) -> str:
         if abs(value) >= 2**53:
             raise _mangled(field)
         return str(int(value)) if value.is_integer() else str(value)
+    if isinstance(value, bytes):  # as older programs write text to Parquet
+        return value.decode(errors="surrogateescape")
     if isinstance(value, int | Integral | Decimal | UUID) and not isinstance(value, bool):
         return str(value)
     raise Refusal("bad_text", f"{field} must be text or a number")

@@ -19,7 +19,7 @@ EPOCH_UNITS = (1_000_000, 1000, 1)  # seconds, milliseconds and microseconds
 NUMERIC_DATE = r"^\s*(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})(?:[^\d]|$)"
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?[0-5]\d)?)?", re.ASCII)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:[0-5]\d(\.\d+)?)?(Z|[+-]\d\d(:?[0-5]\d)?)?", re.ASCII)
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d{1,20})?([eE]\+?\d\d?)?", re.ASCII)
 _SPELT = re.compile(
     r"""
@@ -99,7 +99,8 @@ def _parse(text: str, order: DateOrder | None) -> date | float | None:
     if spelt["half"] and hour <= 12:
         hour = hour % 12 + (12 if spelt["half"] == "pm" else 0)
     offset = spelt["offset"] or ("Z" if spelt["utc"] else "")
-    clock = f"{hour:02}:{spelt['minute']}:{spelt['second'] or '00'}.{spelt['fraction'] or '0'}{offset}"
+    second = "59" if spelt["second"] == "60" else spelt["second"] or "00"  # a leap second
+    clock = f"{hour:02}:{spelt['minute']}:{second}.{spelt['fraction'] or '0'}{offset}"
     return datetime.combine(day, time.fromisoformat(clock))
 
 

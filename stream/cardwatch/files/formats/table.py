@@ -79,7 +79,7 @@ class SeriesColumn(Column):
         if self._is_text:
             return picked.set(picked.str.strip_chars() == "", None).to_list()
         if picked.dtype.is_temporal():  # Python's types can't hold every value
-            return picked.cast(pl.String).to_list()
+            return picked.dt.to_string().to_list()
         return picked.to_list()
 
     def absent(self) -> np.ndarray:
