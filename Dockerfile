@@ -13,5 +13,4 @@ RUN pip install --no-cache-dir --constraint /opt/cardwatch/constraints.txt /opt/
 
 USER 10001
 WORKDIR /var/lib/cardwatch
-ENV NUMBA_CACHE_DIR=/var/lib/cardwatch/kernels
 CMD ["cardwatch", "worker"]

@@ -12,7 +12,7 @@ def demo(
         float, typer.Option(min=0, max=86_400, metavar="N", help="How long to take over it; 0 is flat out.")
     ] = 20,
     customers: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="How many cards.")] = 2000,
-    days: Annotated[int, typer.Option(min=1, max=3650, metavar="N", help="How many simulated days.")] = 90,
+    days: Annotated[int, typer.Option(min=1, max=3650, metavar="N", help="How many simulated days.")] = 60,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same traffic.")] = 0,
     metrics_port: Annotated[
         int | None,

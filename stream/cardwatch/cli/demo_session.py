@@ -103,5 +103,5 @@ class Session:
 def rehearse(settings: EngineSettings) -> None:
     """Compile and import what the demo will need, so that its view doesn't freeze halfway."""
     session = Session(settings, Simulator(1000), Metrics(CollectorRegistry()))
-    for _ in range(20):
+    for _ in range(10):
         session.score_day()
