@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo stack test lint broker schemas package
+.PHONY: install demo stack test chaos lint broker schemas package
 
 install: .venv/installed
 
@@ -24,6 +24,11 @@ stack: install
 test: install
 	$(BIN)/python -m devtools.programs
 	$(BIN)/pytest
+
+# The fault suite for long, with random timing.
+FAULTS ?= 200
+chaos: install
+	$(BIN)/python -m tests.agents.faults.chaos --faults $(FAULTS)
 
 schemas: install
 	$(BIN)/python -m devtools.schemas

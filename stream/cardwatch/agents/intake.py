@@ -26,7 +26,7 @@ from cardwatch.agents.worker_settings import WorkerSettings
 from cardwatch.metrics.recorder import Metrics
 from cardwatch.records.control import CUSTOMER_ACTIONS, Control
 from cardwatch.records.events import key_of
-from cardwatch.records.intake import Intake, Reject
+from cardwatch.records.intake import EventStream, Intake, Reject
 from cardwatch.records.profile import Profile
 
 # Rounds start at least this far apart, so that a trickle of records is still handled in batches.
@@ -131,7 +131,7 @@ class Router:
             items, positions, rejects = decode(payloads, source.name, offsets)
             self._route_items(source, items, positions.tolist(), entries)
             return rejects
-        what = "labels" if source.role == "labels" else "transactions"
+        what: EventStream = "labels" if source.role == "labels" else "transactions"
         events, positions, rejects = self._intake.decode(payloads, source.name, offsets, what)
         if len(events):
             if rejects:

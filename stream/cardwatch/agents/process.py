@@ -58,9 +58,7 @@ class Process:
             self.end(STALLED, f"Could not join the consumer group: {error}.")
         else:
             trace = "".join(traceback.format_exception(error))
-            self.end(
-                FAULT, f"Stopping after an unexpected error. Unfinished work was not committed.\n{trace}"
-            )
+            self.end(FAULT, f"Unexpected error. Unfinished work was not committed.\n{trace}")
 
     def spawn(self, name: str, work: Callable[[], object]) -> None:
         def guarded() -> None:

@@ -41,8 +41,13 @@ async def serve(process: Process, model: Path | None, accept_loss: bool) -> None
     fixed = _read_model(model) if model else None
     with explained():
         deployment = await settle(settings, fingerprint(settings.secret), accept_loss)
-        admin = AIOKafkaAdminClient(**client_options(settings))
-        await admin.start()
+        await _work(process, deployment, fixed, metrics)
+
+
+async def _work(process: Process, deployment: Deployment, fixed: Model | None, metrics: Metrics) -> None:
+    settings = process.settings
+    admin = AIOKafkaAdminClient(**client_options(settings))
+    await admin.start()
     layout = Layout(settings, deployment.shards)
     process.spawn("cluster watch", lambda: _watch_cluster(process, layout, deployment))
     async with open_producer(settings) as intake, open_producer(settings, compression_type="lz4") as uploader:

@@ -54,7 +54,7 @@ class Worker:
         self._app = build_app(self._settings, self._layout, learning=fixed is None)
         self._app.on_failure = self._on_consumer_failure
         self._app.on_partitions_revoked.connect(self._on_revoked)
-        self._app.on_partitions_assigned.connect(self._on_assigned)
+        self._app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
 
     @property
     def unready(self) -> str | None:
@@ -75,7 +75,7 @@ class Worker:
                 await asyncio.gather(self._commit_offsets(), *map(self._give_up, list(self._owners)))
         await self._app.leave()
 
-    async def _on_revoked(self, _app: object, _partitions: object, **_: object) -> None:
+    async def _on_revoked(self, *_: Any, **__: Any) -> None:
         """Any partition may move now, so tell its next owner how far intake has come."""
         self._watchdog.pulse(JOINING)
         with suppress(TimeoutError):
@@ -153,7 +153,7 @@ class Worker:
             committed = await self._app.read_offsets([partition])
             offset = self._deployment.resume_at(partition, committed.get(partition))
             if gone is not None and offset <= gone:
-                raise refusals.input_expired(*partition, gone)
+                raise refusals.input_expired(partition.topic, partition.partition, gone)
             feed.open(offset)
 
         self._app.feeds[partition] = self._router.add(partition, self._deployment.source(partition))

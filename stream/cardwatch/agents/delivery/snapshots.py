@@ -3,6 +3,7 @@
 import asyncio
 import time
 import uuid
+from typing import cast
 
 import msgspec
 from aiokafka import AIOKafkaProducer, errors
@@ -79,4 +80,4 @@ async def read_snapshot(reader: Reader, place: Place, manifest: Manifest) -> Sta
                     data[start : start + len(record.value)] = record.value
     except errors.OffsetOutOfRangeError:
         raise DamagedError("this snapshot's chunks were deleted") from None
-    return await asyncio.to_thread(unpack, "snapshot", data)
+    return await asyncio.to_thread(unpack, "snapshot", cast(bytes, data))

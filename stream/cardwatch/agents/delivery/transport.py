@@ -132,7 +132,8 @@ class Reader:
         self.consumer.assign([partition])
         self.consumer.seek(partition, start)
         while start < end:
-            records = (await self.consumer.getmany(timeout_ms=20)).get(partition, [])
+            # Named, or an error left over from the last partition read would be raised.
+            records = (await self.consumer.getmany(partition, timeout_ms=20)).get(partition, [])
             position = await self.consumer.position(partition)
             if position > start:
                 self._on_progress()

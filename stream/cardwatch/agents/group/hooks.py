@@ -13,6 +13,8 @@ import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.structs import OffsetAndMetadata
+from faust.app import BootStrategy
+from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from mode import Service
 
@@ -23,16 +25,28 @@ _IDLE_WAIT_MS = 200
 _BUSY_WAIT_MS = 2
 
 
+class _WithoutProducer(BootStrategy):
+    enable_kafka_producer = False
+
+
+class _NoTables(TableManager):
+    async def on_start(self) -> None:
+        """faust sleeps a second here, for the agents to name their topics before it subscribes."""
+        while len(self.app.topics) < len(self.app.agents):
+            await asyncio.sleep(0.01)
+        await self._update_channels()
+        await self.recovery.start()
+
+
 class GroupApp(faust.App):
     """A faust app whose agents get fetches. `consumer_options` are for its `AIOKafkaConsumer`."""
 
-    class BootStrategy(faust.App.BootStrategy):
-        enable_kafka_producer = False
+    BootStrategy = _WithoutProducer
 
     on_failure: Callable[[BaseException], None]
 
     def __init__(self, group: str, consumer_options: Mapping[str, Any], **options: Any) -> None:
-        super().__init__(group, **options)
+        super().__init__(group, TableManager=_NoTables, **options)
         self.consumer_options = consumer_options
         self.feeds: dict[TopicPartition, Feed] = {}
         self.undelivered = 0
