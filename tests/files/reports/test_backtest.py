@@ -85,6 +85,13 @@ def test_with_labels_it_has_every_section_and_the_top_incident_first(run, tmp_pa
     assert f"degree {top:.1f}</title>" in first
 
 
+def test_an_incident_across_cards_lists_its_members(run, tmp_path):
+    groups = [alert for scored in run[0] for alert in scored.alerts if alert.customer_id is None]
+    top = max(groups, key=lambda alert: alert.degree)
+    section = page_of(*run, tmp_path).split("Top incidents across cards")[1]
+    assert all(text in section for text in [top.subject, *top.members])
+
+
 def test_without_labels_or_without_frauds_it_says_so(run, tmp_path):
     unlabelled = page_of(run[0], None, tmp_path)
     assert (

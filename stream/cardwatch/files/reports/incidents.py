@@ -1,5 +1,6 @@
 """The top incidents, each with a plot of the transactions around it."""
 
+from collections import defaultdict
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from cardwatch.files.reports.record import Run
 from cardwatch.records.alert import GRADE_DEGREES, GRADES, Alert
 from cardwatch.records.events import DAY, SECOND, key_of
 
-_CARDS, _GROUPS = 10, 4
+_CARDS, _GROUPS = 10, 2
 _SIZE = (540, 210)
 _MOST_POINTS = 300
 
@@ -30,8 +31,12 @@ def card_incidents(run: Run, fraud: np.ndarray, window: int) -> list[Incident]:
 
 
 def group_incidents(run: Run, fraud: np.ndarray) -> list[Incident]:
-    peaks = [peak for peak in run.peaks if peak.customer_id is None][:_GROUPS]
-    return [_group_incident(run, fraud, peak) for peak in peaks]
+    """The highest few for each reason, so that many card tests don't crowd out a breach."""
+    by_reason: defaultdict[str, list[Alert]] = defaultdict(list)
+    for peak in run.peaks:
+        if peak.customer_id is None:
+            by_reason[peak.reasons[0].code].append(peak)
+    return [_group_incident(run, fraud, peak) for peaks in by_reason.values() for peak in peaks[:_GROUPS]]
 
 
 def _card_incident(run: Run, fraud: np.ndarray, peak: Alert, window: int) -> Incident:

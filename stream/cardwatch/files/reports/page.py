@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 
 from cardwatch.errors import CardwatchError
+from cardwatch.files.atomic import replacing
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("cardwatch.files.reports"),
@@ -22,6 +23,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     """Text in `values` is escaped. Only `Markup`, as the charts return, is taken as HTML."""
     page = _templates.get_template(template).render(values)
     try:
-        path.write_text(page, encoding="utf-8")
+        with replacing(path) as file:
+            file.write(page.encode())
     except OSError as error:
         raise CardwatchError(f"can't write the report to {path}: {error.strerror}") from None
