@@ -69,7 +69,8 @@ def peer_rate(rows: pl.DataFrame) -> float:
         amount, by = pl.col("amount"), {"by": "timestamp", "window_size": f"{days}d"}
         features.append(amount.rolling_mean_by(**by).over("customer_id").alias(f"mean_{days}"))
         features.append(amount.mul(0).add(1).rolling_sum_by(**by).over("customer_id").alias(f"count_{days}"))
-    records = rows.head(PEER_ROWS).select(features).to_dicts()
+    table = rows.head(PEER_ROWS).select(features)
+    records = table.with_columns(ratio=pl.col("amount") / (pl.col("mean_30") + 1)).to_dicts()
     model = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=1)
 
     def score() -> None:
@@ -83,9 +84,7 @@ def peer_rate(rows: pl.DataFrame) -> float:
 def formats(rows: pl.DataFrame, folder: Path) -> None:
     peer = peer_rate(rows)
     print(f"{rows.height:,} rows; river's MinMaxScaler | HalfSpaceTrees scores {peer:,.0f} a second\n")
-    print(
-        f"{'run from':12}{'seconds':>9}{'CPU s':>8}{'rows/s':>10}{'x river':>9}{'x Parquet':>11}{'reading, us/row':>17}"
-    )
+    print("run from      seconds   CPU s    rows/s  x river  x Parquet  reading, us/row")
     rates = []
     for name, suffix in FORMATS.items():
         path = save(rows.lazy(), folder / f"rows.{suffix}")
