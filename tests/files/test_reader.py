@@ -44,6 +44,10 @@ def parquet(frame):
 def workbook(*sheets):
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        book.set_properties({"created": datetime(2025, 1, 1)})
+        chart = book.add_chart({"type": "bar"})
+        chart.add_series({"values": "=Sheet1!$A$1:$A$2"})
+        book.add_chartsheet().set_chart(chart)
         for rows in sheets:
             sheet = book.add_worksheet()
             for number, row in enumerate(rows):
@@ -80,6 +84,7 @@ SAVED = {
     "json, indented": json.dumps(RECORDS, indent=2),
     "json, wrapped": json.dumps({"count": 3, "data": RECORDS}),
     "json, wrapped and indented": json.dumps({"count": 3, "data": RECORDS}, indent=2),
+    "json, wrapped by hand": f'{{"count": 3,\n"data": {FRAME.write_json()}\n}}',
     "json, one after another": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     "parquet": parquet(TYPED),
     "parquet, other types": parquet(
@@ -153,6 +158,7 @@ def test_ids_that_a_spreadsheet_rounded_are_refused(read):
     assert "formatted as text" in file.reading.rejects[0].detail
     rows = [["timestamp", "customer_id", "amount"], [date(2025, 1, 1), 4111111111111110, 1]]
     assert causes(read(workbook(rows))) == [(2, "mangled_id")]
+    assert causes(read(workbook([*rows, [date(2025, 1, 1), int(VISA), 1]]))) == []  # digits were kept
     rows[1][1] = "4111111111111110"
     assert causes(read(workbook(rows))) == []
 
@@ -187,6 +193,7 @@ def test_a_column_can_be_ignored(read):
     text = "timestamp,customer_id,amount,status\n2025-01-01,a,1,married\n"
     assert causes(read(text)) == [(2, "unknown_value")]
     assert causes(read(text, map={"status": ""})) == []
+    assert read(text, map={"category": "Status"}).events.text_of(0).category == "married"
 
 
 def test_dates_alone_are_marked_in_every_format(read):
@@ -236,6 +243,14 @@ def test_bad_json_records_spare_the_rest(read):
     assert len(file.events) == 2
     file = read(f"[{good}, {bad[2]}, {good}, {bad[1]}")
     assert (len(file.events), causes(file)) == (2, [(2, "bad_number"), (4, "malformed")])
+
+
+@pytest.mark.parametrize(
+    "first", ["[]", '[{"a": 1}]', '{"a": [', "null", '{"a": "' + " " * 500_000 + '"}'], ids=len
+)
+def test_a_bad_first_line_does_not_change_the_format(read, first):
+    file = read(f"{first}\n{FRAME.write_ndjson()}")
+    assert (len(file.events), [reject.position for reject in file.reading.rejects]) == (3, [1])
 
 
 def test_an_unreadable_label_does_not_cost_its_transaction(read):

@@ -45,8 +45,7 @@ def test_labels_that_have_not_arrived_change_no_score(run, traffic, source):
 def test_an_is_fraud_column_needs_a_delay_to_affect_scores(run, traffic):
     rows = traffic[0]
     assert run(rows).scores.equals(run(rows.drop("is_fraud")).scores)
-    with pytest.raises(CardwatchError, match="--map is_fraud=COLUMN"):
-        run(rows.drop("is_fraud"), "--label-delay", "7d")
+    assert "--map is_fraud=COLUMN" in run(THEFT, "--label-delay", "7d").stderr
 
 
 def test_a_delayed_column_is_a_label_file(run, traffic):

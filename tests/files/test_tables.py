@@ -35,6 +35,16 @@ def test_one_column_and_json(table):
     ]
 
 
+def test_decimal_commas_are_not_taken_for_separators(table):
+    assert table("x\n1,5\n2,5\n").rows() == [(1.5,), (2.5,)]
+    assert table("Report, 2020\nname;x\n" + "a;1,5\n" * 20).rows() == [("a", 1.5)] * 20
+    assert table("0,1\n1,5\n2,5\n").rows() == [(1, 5), (2, 5)]
+
+
+def test_any_name_is_a_name(table):
+    assert table("^a.*$,*,a,a\n1,2,3,4\n").rows() == [(1, 2, 3, 4)]
+
+
 def test_card_numbers_are_replaced_but_not_measurements(table):
     assert table(f"card,x\n{VISA},0.{VISA}\n", parse=False).row(0) == (token_of(VISA, "key"), f"0.{VISA}")
 

@@ -45,11 +45,12 @@ def find_header(rows: Sequence[Sequence[str | None]], wanted: Collection[str]) -
 
 
 def name_columns(cells: Sequence[str | None]) -> list[str]:
-    """A distinct name for each header cell. A repeated name gets an asterisk."""
+    """A distinct name for each header cell. A repeated name gets an asterisk and its number."""
     names: dict[str, None] = {}
     for number, cell in enumerate(cells, 1):
         name = (cell or "").strip() or f"column_{number}"
-        names[f"{name} *{number}" if name in names else name] = None
+        is_pattern = name == "*" or (name[0], name[-1]) == ("^", "$")  # to polars
+        names[f"{name} *{number}" if name in names or is_pattern else name] = None
     return list(names)
 
 

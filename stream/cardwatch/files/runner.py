@@ -173,7 +173,7 @@ class _Run:
         for reading in self.summary.readings[len(self._job.files) if transactions else 0 :]:
             reading.require_rows()
         if self._job.label_delay is not None and transactions and verdicts is None and not self._job.labels:
-            raise CardwatchError("--label-delay needs an is_fraud column: name it with --map is_fraud=COLUMN")
+            self._progress.note("--label-delay found no is_fraud column: name it with --map is_fraud=COLUMN.")
 
     def _add_profiles(self, profiles: list[Profile]) -> None:
         """The same profiles, given to each run of a state folder, are learned once."""

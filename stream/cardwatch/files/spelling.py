@@ -9,7 +9,7 @@ import polars as pl
 from cardwatch.records.amounts import DOUBTFUL
 from cardwatch.records.columns import Column
 from cardwatch.records.payloads import Chunk
-from cardwatch.records.rules import BOUNDS
+from cardwatch.records.rules import MONEY
 from cardwatch.records.times import NUMERIC_DATE
 
 _MAJORITY = 20  # a few typing errors don't unsettle a column
@@ -43,7 +43,7 @@ class Survey:
             for field, column in chunk.columns.items():
                 if field == "timestamp":
                     self.add_dates(_strings(column))
-                elif field in BOUNDS:
+                elif field in MONEY:
                     self.add_numbers(_strings(column))
 
     @property

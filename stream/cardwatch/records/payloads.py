@@ -37,8 +37,9 @@ class FieldMap:
             for field in self.fields
             if field in paths and (paths[field] != field or "." in field)
         }
-        # A name that the map gives to another field is not this one's.
-        self.own = [field for field in self.fields if field not in self.paths.values()]
+        # A `kind` column that is mapped to `category` holds categories, which would be refused as kinds.
+        given = {path.lower() for field, path in self.paths.items() if path.lower() != field}
+        self.own = [field for field in self.fields if field not in given & {"kind", "status", "channel"}]
 
     def values(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """The fields that one record has."""

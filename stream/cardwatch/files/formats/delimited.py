@@ -32,8 +32,7 @@ class DelimitedTable(Table):
             raise source.error("not a text file; if it is UTF-16 without a byte-order mark, save it as UTF-8")
         tops = {separator: self._top(separator) for separator in SEPARATORS}
         headers = {separator: find_header([row for row, _ in top], wanted) for separator, top in tops.items()}
-        # Where no name is known, a separator that cuts the header as it cuts the rows comes first.
-        self._separator = max(SEPARATORS, key=lambda key: _rank(*headers[key]))
+        self._separator = max(SEPARATORS, key=lambda key: _rank([row for row, _ in tops[key]], *headers[key]))
         self.semicolons = self._separator == ";"
         top = tops[self._separator]
         cells, self._start = top[headers[self._separator][1]] if top else ([], 0)
@@ -122,6 +121,13 @@ class DelimitedTable(Table):
         return list(islice(rows(), HEADER_ROWS))
 
 
-def _rank(fit: tuple[int, int], place: int) -> tuple[int, bool, int, int]:
+def _rank(rows: Sequence[list[str]], fit: tuple[int, int], place: int) -> tuple[float, ...]:
+    """How well a separator suits these rows: by the fields that it finds, then by how evenly it cuts."""
+    if not rows:
+        return ()
     named, width = fit
-    return named, width > 1, -place, width
+    header, body = rows[place], [row for row in rows[place:] if any(row)]
+    # Decimal commas cut evenly too, but leave a row of numbers to stand as the header.
+    is_header = place == 0 or not all(cell.strip("- ").isdigit() for cell in header)
+    evenness = sum(len(row) == len(header) for row in body) / max(1, len(body))
+    return named, is_header, width > 1, evenness, -place, width

@@ -28,12 +28,12 @@ class ExcelTable(Table):
                 raise source.error("the workbook is too large once unpacked; export it as CSV")
             self._book = fastexcel.read_excel(data)
             sheets = [self._cells(sheet) for sheet in self._book.sheet_names]
-        except (fastexcel.FastExcelError, zipfile.BadZipFile):
+            headers = [find_header(cells.head(HEADER_ROWS).rows(), wanted) for cells in sheets]
+            self._sheet = max(range(len(sheets)), key=lambda sheet: headers[sheet][0])
+        except (fastexcel.FastExcelError, zipfile.BadZipFile, NotImplementedError, ValueError):
             raise source.error(
                 "not a readable workbook: it is damaged, needs a password, or is another kind of archive"
             ) from None
-        headers = [find_header(cells.head(HEADER_ROWS).rows(), wanted) for cells in sheets]
-        self._sheet = max(range(len(sheets)), key=lambda sheet: headers[sheet][0])
         self._top = headers[self._sheet][1] + 1
         cells = sheets[self._sheet]
         self.names = name_columns(cells.row(self._top - 1)) if cells.height else []
@@ -55,7 +55,8 @@ class ExcelTable(Table):
         moments = cells.filter(cells.str.contains(r"^\d{4}-\d\d-\d\d \d\d:"))
         if len(moments) and moments.str.ends_with(_MIDNIGHT).all():
             return cells.str.strip_suffix(_MIDNIGHT)
-        if cells.str.contains(_ROUNDED).any():
+        long_numbers = cells.filter(cells.str.contains(r"^\d{16,}$"))
+        if len(long_numbers) and long_numbers.str.contains(_ROUNDED).all():
             columns = self._load(self._sheet, skip_rows=self._top).available_columns()
             if columns[self.names.index(cells.name)].dtype != "string":
                 scientific = cells.str.replace(_ROUNDED, "${1}.${2}E+") + (cells.str.len_bytes() - 1).cast(

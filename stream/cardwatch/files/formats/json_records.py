@@ -21,7 +21,9 @@ from cardwatch.records.payloads import Chunk, FieldMap, PayloadReader
 _BATCH_BYTES = BLOCK_BYTES // 4  # small enough for a batch's objects to stay in the processor's cache
 _BATCH_RECORDS = 8192
 _NAMING_DEPTH = 8
-_DOCUMENT = re.compile(rb"\s*(\[\s*[]{]|\{\s*\n|\{[^\n]*\[\s*\n\s*\{[^\n]*(,|\{)\s*\n|\{[^\n]*\s*\Z)")
+# A list, or an object that is the only line or does not end with its first line.
+_MAYBE_DOCUMENT = re.compile(rb"\s*+(\[\s*+[]{]|\{[^\n]*+(\s*+\Z|(?<!\})(?<!\}\r)))")
+_SURELY_DOCUMENT = re.compile(rb"\s*+(\{[ \r]*+\n|\[[^\n]*+(\s*+\Z|(?<!\])(?<!\]\r)))")
 _LIST_OF_RECORDS = re.compile(rb"\[\s*\{")
 _BRACE = re.compile(rb'(?:[^{}"]++|"(?:[^"\\\n]++|\\.)*+"?)*+([{}]|\Z)')
 
@@ -36,7 +38,7 @@ class JsonTable(Table):
             head = self._stream.read(_BATCH_BYTES)
         self._start = len(codecs.BOM_UTF8) if encoding == "utf-8-sig" else 0
         self._records: list[bytes] | None = None
-        if _DOCUMENT.match(head, self._start):
+        if _MAYBE_DOCUMENT.match(head, self._start):
             data = Source(source.name, "json", self._stream).read_all()[self._start :]
             self._records = _split_document(data, set(map(plain, wanted)))
             self.unit = "line" if self._records is None else "record"
@@ -81,8 +83,7 @@ def _split_document(data: bytes, wanted: set[str]) -> list[bytes] | None:
     try:
         found = msgspec.json.decode(data, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
     except (ValueError, RecursionError, msgspec.DecodeError):
-        is_one_line = data.lstrip().startswith(b"{") and not re.match(rb"\s*\{\s*\n", data)
-        return None if is_one_line else _outermost_objects(data)
+        return _outermost_objects(data) if _SURELY_DOCUMENT.match(data) else None
     if isinstance(found, list):
         return list(map(bytes, found))
     lists = [bytes(value) for value in found.values() if _LIST_OF_RECORDS.match(value)]
