@@ -12,12 +12,11 @@ from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
 
-import cardwatch.agents.service  # noqa: F401
 from cardwatch.agents.delivery import recovery, snapshots
 from cardwatch.agents.group.hooks import GroupApp
+from cardwatch.agents.service import rehearse
+from cardwatch.agents.worker_settings import WorkerSettings
 from cardwatch.cli.main import main
-from cardwatch.engine.local import warm_up
-from cardwatch.engine.settings import EngineSettings
 from cardwatch.engine.shard import Shard
 
 
@@ -47,16 +46,16 @@ def _signal_if(trap, number):
 
 
 def _set_traps():
-    score, commit, deliver_all = Shard.score, AIOKafkaProducer.commit_transaction, GroupApp.deliver_all
+    fill, commit, deliver_all = Shard.fill, AIOKafkaProducer.commit_transaction, GroupApp.deliver_all
     send_chunks, read_checkpoint, start = snapshots.send_until_sent, recovery.read_checkpoint, GroupApp.start
 
-    def trapped_score(self, events, watermark=None):
+    def trapped_fill(self, sheet, start, stop, watermark=None):
         if _sprung("raise-in-batch"):
-            score(self, events[: len(events) // 2], watermark)
+            fill(self, sheet, start, stop // 2, watermark)
             raise RuntimeError("raised in mid-batch")
         if _sprung("block-the-loop"):
             time.sleep(3600)
-        return score(self, events, watermark)
+        fill(self, sheet, start, stop, watermark)
 
     async def trapped_commit(self):
         _signal_if("die-before-commit", signal.SIGKILL)
@@ -93,7 +92,7 @@ def _set_traps():
             await asyncio.Future()
         await start(self)
 
-    Shard.score = trapped_score
+    Shard.fill = trapped_fill
     AIOKafkaProducer.commit_transaction = trapped_commit
     snapshots.send_until_sent = trapped_send_chunks
     recovery.read_checkpoint = trapped_read_checkpoint
@@ -101,4 +100,4 @@ def _set_traps():
     GroupApp.start = trapped_start
 
 
-warm_up(EngineSettings())
+rehearse(WorkerSettings(), learning=True)

@@ -19,7 +19,7 @@ def _launch(*arguments):
 
 def _forker():
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.support.launcher"])
+    context.set_forkserver_preload(["tests.support.launcher", "tests.support.trial", "pytest"])
     path = os.pathsep.join([str(ROOT), str(ROOT / "stream")])
     # A thread pool doesn't survive a fork.
     with mock.patch.dict(os.environ, PYTHONPATH=path, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1"):

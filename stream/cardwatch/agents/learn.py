@@ -58,6 +58,9 @@ class Teacher:
         if not self._training and not self._result_in_log and (job := self.learner.training()):
             self._training = asyncio.get_running_loop().run_in_executor(None, job)
 
+    def seal(self, outbox: Outbox) -> None:
+        """The learner gathers nothing."""
+
     def state(self) -> State:
         return self.learner.state()
 

@@ -74,7 +74,7 @@ def run_worker(settings: WorkerSettings, model: Path | None, accept_loss: bool) 
     if settings.secret is None:
         raise CardwatchError(
             "a worker needs CARDWATCH_SECRET, the key that turns card numbers into tokens. Make one with\n"
-            """  export CARDWATCH_SECRET="$(python3 -c 'import secrets; print(secrets.token_urlsafe(32))')"\n"""
+            '  export CARDWATCH_SECRET="$(openssl rand -base64 32)"\n'
             "then keep it safe, and give the same one to every worker."
         )
     process = Process(settings)

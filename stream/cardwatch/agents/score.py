@@ -16,7 +16,7 @@ from cardwatch.agents.delivery.processor import Outbox
 from cardwatch.agents.outputs import alert_records, degree_records
 from cardwatch.agents.worker_settings import WorkerSettings
 from cardwatch.engine.model import Model
-from cardwatch.engine.shard import Scored, Shard
+from cardwatch.engine.shard import Scored, Shard, Sheet
 from cardwatch.metrics.recorder import Metrics
 from cardwatch.records.control import Control
 from cardwatch.records.profile import Profile
@@ -49,6 +49,7 @@ class Scorer:
             self.shard = Shard(settings, learning=self._learning)
         if fixed is not None:
             self.shard.adopt(fixed)
+        self._observed = False
         # For each source: the last offset applied; and how far it is in event time, and when it said so.
         self._marks: dict[str, int] = state["marks"] if state else {}
         self._clocks: dict[str, tuple[int, float]] = state["clocks"] if state else {}
@@ -69,6 +70,12 @@ class Scorer:
     def attend(self, outbox: Outbox) -> None:
         """A shard does nothing by the clock."""
 
+    def seal(self, outbox: Outbox) -> None:
+        if self._learning and self._observed:
+            entry = {"kind": "observations", "data": self.shard.take_observations().to_bytes()}
+            outbox.records += split_records([self._layout.learner.log], entry, f"shard-{self._number}")
+        self._observed = False
+
     def state(self) -> State:
         return {"shard": self.shard.state(), "marks": dict(self._marks), "clocks": dict(self._clocks)}
 
@@ -83,16 +90,16 @@ class Scorer:
         arrivals = Arrivals.concat(parts)
         # The slowest source as it stood before these events, which must find their customers in memory.
         watermark = min(before.get(name, clock)[0] for name, clock in self._clocks.items())
-        scored = self.shard.score(arrivals.events, watermark)
+        sheet = Sheet(arrivals.events)
+        self.shard.fill(sheet, 0, len(arrivals), watermark)
         if outbox is None:
+            self.shard.take_observations()
             return
+        scored, self._observed = sheet.scored(), True
         outbox.records += alert_records(self._settings.topic("alerts"), scored.alerts)
         outbox.urgent |= bool(scored.alerts)
         if self._settings.scores_topic:
             outbox.records += degree_records(self._settings.scores_topic, scored)
-        if scored.observations is not None:
-            entry = {"kind": "observations", "data": scored.observations.to_bytes()}
-            outbox.records += split_records([self._layout.learner.log], entry, f"shard-{self._number}")
         outbox.on_commit.append(partial(self._count, scored, arrivals))
 
     def _new_events(self, entry: Entry) -> Arrivals:

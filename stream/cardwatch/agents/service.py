@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from aiokafka.admin import AIOKafkaAdminClient
@@ -22,11 +23,15 @@ from cardwatch.agents.process import Process
 from cardwatch.agents.topics import TopicInfo, admin_client
 from cardwatch.agents.worker import Worker
 from cardwatch.agents.worker_settings import WorkerSettings
-from cardwatch.engine.local import is_compiled, warm_up
+from cardwatch.engine.learner import Learner
+from cardwatch.engine.local import is_compiled
 from cardwatch.engine.model import Model
+from cardwatch.engine.shard import Shard
 from cardwatch.errors import CardwatchError
 from cardwatch.metrics.recorder import Metrics
+from cardwatch.records.events import Events
 from cardwatch.records.intake import Intake
+from cardwatch.records.settings import InputSettings
 from cardwatch.records.tokens import fingerprint
 
 log = logging.getLogger(__name__)
@@ -54,8 +59,7 @@ async def _work(process: Process, deployment: Deployment, fixed: Model | None, m
         # Before joining, so that no partition waits for the compiler.
         if not is_compiled():
             log.info("Compiling the scorers. This happens once.")
-        await asyncio.to_thread(warm_up, settings)
-        Intake(settings).decode([b'{"timestamp": 1700000000, "customer_id": "a", "amount": 1}'], "", [0])
+        await asyncio.to_thread(rehearse, settings, learning=fixed is None)
         _tune_interpreter()
         shared = Shared(settings, layout, uploader, admin, process.watchdog.pulse)
         worker = Worker(shared, deployment, fixed, metrics, process.watchdog, process.fail)
@@ -67,6 +71,21 @@ async def _work(process: Process, deployment: Deployment, fixed: Model | None, m
             await worker.stop()
         process.left_group.set()
         await asyncio.Future()
+
+
+def rehearse(settings: WorkerSettings, learning: bool) -> None:
+    """Put made-up records through every stage, which loads the kernels and libraries that they use."""
+    template = b'{"timestamp": %d, "customer_id": "c%d", "merchant_id": "m", "amount": %d}'
+    payloads = [template % (1_700_000_000 + row * 600, row % 20, 1 + row % 37) for row in range(400)]
+    events = Intake(InputSettings.model_validate({})).decode(payloads, "", range(len(payloads))).events
+    shard = Shard(settings, learning=learning)
+    observations = shard.score(Events.from_state(Events.concat([events]).state())).observations
+    Shard.from_state(settings, shard.state())
+    if observations:
+        Learner(settings).observe(observations)
+        # The learner imports these when it first needs them, which would stall scoring for seconds.
+        for library in ("lightgbm", "river.cluster", "river.drift"):
+            import_module(library)
 
 
 def _read_model(path: Path) -> Model:

@@ -117,6 +117,7 @@ class Owner:
     ) -> None:
         snapshots = replica.checkpoint.snapshots
         checkpoint = Checkpoint(offset, (snapshots[-1], new) if new else snapshots)
+        replica.processor.seal(outbox)
         await producer.begin_transaction()
         try:
             await send(producer, [*outbox.records, checkpoint.record(self.place)])

@@ -27,6 +27,9 @@ class Processor(Protocol):
     def attend(self, outbox: Outbox) -> None:
         """Publish whatever has become due by the clock. Called often, and never in a replay."""
 
+    def seal(self, outbox: Outbox) -> None:
+        """Add whatever was gathered to go once in each transaction."""
+
     def state(self) -> State:
         """A copy."""
 
