@@ -22,7 +22,7 @@ def failure(settings):
     return str(caught.value)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def closed_port():
     """Bound but not listening: it refuses connections, and nobody else can take it."""
     with socket.socket() as reserved:
@@ -127,12 +127,23 @@ def test_one_live_broker_in_the_list_is_enough(kafka, closed_port):
     assert asyncio.run(prepare(settings, [Topic(kafka.name)]))[kafka.name].new
 
 
-def test_a_broker_that_advertises_an_unreachable_address(closed_port):
-    broker = Broker(listeners={"OUTSIDE": "PLAINTEXT"})
+@pytest.fixture(scope="module")
+def misconfigured(closed_port):
+    broker = Broker({"default.replication.factor": 3}, listeners={"OUTSIDE": "PLAINTEXT"})
     broker.properties["advertised.listeners"] = f"PLAINTEXT://{broker.address},OUTSIDE://{closed_port}"
     with broker:
-        message = failure(KafkaSettings(brokers=broker.address_of("OUTSIDE")))
+        yield broker
+
+
+def test_a_broker_that_advertises_an_unreachable_address(misconfigured, closed_port):
+    message = failure(KafkaSettings(brokers=misconfigured.address_of("OUTSIDE")))
     assert "advertised.listeners" in message and closed_port in message
+
+
+def test_replication_follows_the_clusters_default(misconfigured):
+    """One broker can't hold the three copies that its default asks for, so its refusal shows the request."""
+    with pytest.raises(CardwatchError, match="replication factor of 3"):
+        asyncio.run(prepare(KafkaSettings(brokers=misconfigured.address), [Topic("t")]))
 
 
 @pytest.mark.parametrize(
