@@ -1,0 +1,181 @@
+"""A k-d tree whose leaves are scanned with vector instructions.
+
+The tree is complete: node i has children 2i + 1 and 2i + 2. A leaf holds one row per dimension and one
+column per point, padded with infinity. Squares are summed in column order, without fast math, so that a
+distance on the edge of a radius falls on the same side as in a plain loop.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+exact_kernel = njit(cache=True, nogil=True, error_model="numpy")
+_MAX_DEPTH = 64
+
+
+class Tree(NamedTuple):
+    lows: np.ndarray  # each node's bounding box
+    highs: np.ndarray
+    spans: np.ndarray  # each node's start and end in `order`
+    leaves: np.ndarray
+    order: np.ndarray  # row numbers, leaf by leaf
+
+
+@exact_kernel
+def fill_tree(points: np.ndarray, tree: Tree) -> None:
+    """Split each node at the median of its widest dimension."""
+    lows, highs, spans, leaves, order = tree
+    first_leaf = len(leaves) - 1
+    spans[0, 0], spans[0, 1] = 0, len(points)
+    keys = np.empty(len(points))
+    for node in range(len(spans)):
+        start, end = spans[node, 0], spans[node, 1]
+        widest = 0
+        for position in range(start, end):
+            row = order[position]
+            for axis in range(points.shape[1]):
+                lows[node, axis] = min(lows[node, axis], points[row, axis])
+                highs[node, axis] = max(highs[node, axis], points[row, axis])
+        for axis in range(points.shape[1]):
+            if highs[node, axis] - lows[node, axis] > highs[node, widest] - lows[node, widest]:
+                widest = axis
+        if node >= first_leaf:
+            for position in range(start, end):
+                for axis in range(points.shape[1]):
+                    leaves[node - first_leaf, axis, position - start] = points[order[position], axis]
+            continue
+        for position in range(start, end):
+            keys[position] = points[order[position], widest]
+        middle = (start + end) // 2
+        _select(keys, order, start, end - 1, middle)
+        spans[2 * node + 1, 0], spans[2 * node + 1, 1] = start, middle
+        spans[2 * node + 2, 0], spans[2 * node + 2, 1] = middle, end
+
+
+@exact_kernel
+def _select(keys: np.ndarray, order: np.ndarray, low: int, high: int, rank: int) -> None:
+    """Hoare's selection: leave smaller keys before `rank` and larger ones after it."""
+    while low < high:
+        pivot = keys[low + (low * 31 + high * 2654435761) // 7 % (high - low + 1)]
+        left, right = low, high
+        while left <= right:
+            while keys[left] < pivot:
+                left += 1
+            while keys[right] > pivot:
+                right -= 1
+            if left <= right:
+                keys[left], keys[right] = keys[right], keys[left]
+                order[left], order[right] = order[right], order[left]
+                left += 1
+                right -= 1
+        if right < rank:
+            low = left
+        if rank < left:
+            high = right
+
+
+@njit(inline="always", fastmath={"reassoc", "nnan", "nsz"})
+def _box_gap(lows: np.ndarray, highs: np.ndarray, node: int, queries: np.ndarray, row: int) -> float:
+    total = 0.0
+    for axis in range(queries.shape[1]):
+        gap = max(max(lows[node, axis] - queries[row, axis], queries[row, axis] - highs[node, axis]), 0.0)
+        total += gap * gap
+    return total
+
+
+@njit(inline="always")
+def _leaf_squares(leaves: np.ndarray, leaf: int, queries: np.ndarray, row: int, squares: np.ndarray) -> None:
+    for slot in range(len(squares)):
+        squares[slot] = 0.0
+    for axis in range(queries.shape[1]):
+        value = queries[row, axis]
+        for slot in range(len(squares)):
+            gap = leaves[leaf, axis, slot] - value
+            squares[slot] += gap * gap
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nnan", "nsz"})
+def fill_nearest(tree: Tree, queries: np.ndarray, own: bool, best: np.ndarray, found: np.ndarray) -> None:
+    """Write each query's nearest rows and their squared distances. `best` starts at infinity.
+
+    With `own`, the queries are the tree's points, and none is its own neighbour.
+    """
+    lows, highs, spans, leaves, order = tree
+    first_leaf, last = len(leaves) - 1, best.shape[1] - 1
+    squares = np.empty(leaves.shape[2])
+    nodes, gaps = np.empty(_MAX_DEPTH, np.int64), np.empty(_MAX_DEPTH)
+    for turn in range(len(queries)):
+        row = order[turn] if own else turn  # neighbours in turn keep the cache warm
+        nodes[0], gaps[0], pending, worst = 0, 0.0, 1, best[row, last]
+        while pending:
+            pending -= 1
+            node = nodes[pending]
+            if gaps[pending] >= worst:
+                continue
+            if node < first_leaf:
+                left = _box_gap(lows, highs, 2 * node + 1, queries, row)
+                right = _box_gap(lows, highs, 2 * node + 2, queries, row)
+                nearer = right < left
+                nodes[pending], gaps[pending] = 2 * node + 2 - nearer, max(left, right)
+                nodes[pending + 1], gaps[pending + 1] = 2 * node + 1 + nearer, min(left, right)
+                pending += 2
+                continue
+            _leaf_squares(leaves, node - first_leaf, queries, row, squares)
+            start = spans[node, 0]
+            for slot in range(spans[node, 1] - start):
+                square = squares[slot]
+                if square < worst and not (own and start + slot == turn):
+                    rank = last
+                    while rank > 0 and best[row, rank - 1] > square:
+                        best[row, rank], found[row, rank] = best[row, rank - 1], found[row, rank - 1]
+                        rank -= 1
+                    best[row, rank], found[row, rank] = square, order[start + slot]
+                    worst = best[row, last]
+
+
+@exact_kernel
+def fill_counts(tree: Tree, queries: np.ndarray, limit: float, counts: np.ndarray) -> None:
+    """Count the points whose squared distance from each query is at most `limit`."""
+    lows, highs, spans, leaves, _ = tree
+    first_leaf = len(leaves) - 1
+    squares = np.empty(leaves.shape[2])
+    nodes = np.empty(_MAX_DEPTH, np.int64)
+    for row in range(len(queries)):
+        nodes[0], pending, count = 0, 1, 0
+        while pending:
+            pending -= 1
+            node = nodes[pending]
+            nearest = farthest = 0.0
+            for axis in range(queries.shape[1]):
+                below, above = lows[node, axis] - queries[row, axis], queries[row, axis] - highs[node, axis]
+                nearest += max(below, above, 0.0) ** 2
+                farthest += min(below, above) ** 2
+            if nearest > limit:
+                continue
+            if farthest <= limit:
+                count += spans[node, 1] - spans[node, 0]
+            elif node < first_leaf:
+                nodes[pending], nodes[pending + 1] = 2 * node + 1, 2 * node + 2
+                pending += 2
+            else:
+                _leaf_squares(leaves, node - first_leaf, queries, row, squares)
+                for slot in range(len(squares)):
+                    count += squares[slot] <= limit
+        counts[row] = count
+
+
+@exact_kernel
+def square_between(these: np.ndarray, this: int, those: np.ndarray, that: int) -> float:
+    total = 0.0
+    for axis in range(these.shape[1]):
+        gap = these[this, axis] - those[that, axis]
+        total += gap * gap
+    return total
+
+
+@exact_kernel
+def fill_squares(queries: np.ndarray, points: np.ndarray, found: np.ndarray, squares: np.ndarray) -> None:
+    for row in range(len(found)):
+        for rank in range(found.shape[1]):
+            squares[row, rank] = square_between(queries, row, points, found[row, rank])
