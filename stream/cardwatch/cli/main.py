@@ -10,8 +10,10 @@ import typer
 
 from cardwatch.cli import (
     alerts,
+    audit,
     control,
     demo,
+    outliers,
     produce,
     run,
     schema,
@@ -38,6 +40,8 @@ app.command()(worker.worker)
 app.command()(produce.produce)
 app.command()(alerts.alerts)
 app.command()(simulate.simulate)
+app.command()(outliers.outliers)
+app.command()(audit.audit)
 app.command()(control.control)
 app.command()(control.controls)
 app.command()(token.token)

@@ -28,6 +28,12 @@ def simulate(
         typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="The first day.  [default: 2025-01-01]"),
     ] = None,
     profiles: Annotated[Path | None, typer.Option(metavar="PATH", help="Write the customers too.")] = None,
+    odd_profiles: Annotated[
+        float,
+        typer.Option(
+            min=0, max=0.1, metavar="SHARE", help="In --profiles, plant each kind that `audit` finds."
+        ),
+    ] = 0,
     labels: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Write a report of each fraud, dated days later.")
     ] = None,
@@ -55,6 +61,8 @@ def simulate(
     """
     if live and (path or profiles or labels):
         raise CardwatchError("--live sends everything to Kafka, so it takes no PATH, --profiles or --labels")
+    if odd_profiles and not profiles:
+        raise CardwatchError("--odd-profiles needs --profiles")
     if not live and (brokers or name or resume):
         raise CardwatchError("--brokers, --name and --resume need --live")
     first = (start or (datetime.now(UTC) - timedelta(days) if live else datetime(2025, 1, 1))).date()
@@ -70,6 +78,7 @@ def simulate(
             load_settings(config, brokers=brokers, name=name), Place(customers, seed, first), rate, resume
         )
     else:
+        from cardwatch.audit.planting import plant_outliers
         from cardwatch.cli.simulate_files import check_outputs, write_traffic
         from cardwatch.files.writers import write_table
         from cardwatch.simulate.traffic import Simulator
@@ -78,5 +87,8 @@ def simulate(
         check_outputs(customers * days, path, profiles, labels)
         simulator = Simulator(customers, seed, first)
         if profiles:
-            write_table(simulator.profiles, profiles)
+            people = (
+                plant_outliers(simulator.profiles, seed, odd_profiles) if odd_profiles else simulator.profiles
+            )
+            write_table(people, profiles)
         write_traffic(simulator, days, path, labels)

@@ -1,0 +1,1 @@
+"""Global, contextual and collective outliers among customer profiles. `run.audit` is the way in."""
