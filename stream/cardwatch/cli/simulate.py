@@ -17,7 +17,7 @@ def simulate(
     path: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[PATH]", help="A .csv, .parquet or .jsonl file.  [default: JSON Lines on stdout]"
+            metavar="PATH", help="A .csv, .parquet or .jsonl file.  [default: JSON Lines on stdout]"
         ),
     ] = None,
     customers: Annotated[int, typer.Option(min=1, max=5_000_000, metavar="N", help="How many cards.")] = 1000,
