@@ -15,6 +15,7 @@ from benchmarks.cluster import cluster_on, full_speed_broker, payloads
 from cardwatch.agents.connection import client_options
 from cardwatch.simulate.traffic import Simulator
 
+HISTORY = 150_000
 TICK_SECONDS = 0.002
 SETTLING_SECONDS = 5  # left out: the broker's code is still being compiled
 
@@ -52,10 +53,9 @@ def main():
     parser.add_argument("--rate", type=int, default=5000)
     parser.add_argument("--seconds", type=int, default=45)
     arguments = parser.parse_args()
-    simulator = Simulator(10_000, seed=1)
-    history = simulator.take(10).transactions
     count = arguments.rate * (arguments.seconds + SETTLING_SECONDS)
-    live = simulator.take(count // 15_000 + 1).transactions.head(count)
+    transactions = Simulator(10_000, seed=1).take((HISTORY + count) // 15_000 + 1).transactions
+    history, live = transactions.head(HISTORY), transactions.slice(HISTORY, count)
     with full_speed_broker() as broker, cluster_on(broker, snapshot_seconds=10) as cluster:
         worker = cluster.start()
         cluster.send(history)

@@ -56,9 +56,9 @@ def test_two_workers_with_a_fixed_model_give_the_alerts_of_run(trial, tmp_path):
 
 
 def test_the_page_runs_two_workers_from_history(kafka, tmp_path):
-    simulator = Simulator(300, seed=6)
-    simulator.take(30).transactions.write_csv(tmp_path / "history.csv")
-    today = simulator.take(10).transactions
+    transactions = Simulator(300, seed=6).take(40).transactions
+    history, today = transactions.head(15_000), transactions.slice(15_000)
+    history.write_csv(tmp_path / "history.csv")
     today.write_csv(tmp_path / "today.csv")
     script = f"""
         trap 'kill $(jobs -p); wait' EXIT
@@ -69,8 +69,7 @@ def test_the_page_runs_two_workers_from_history(kafka, tmp_path):
     log = run_shell(script, tmp_path, **variables_of(kafka), PYTHONPATH=str(ROOT)).stderr
     assert len(set(re.findall(r"Metrics are at (\S+)", log))) == 2
     alerts = [json.loads(record.value) for record in stored_records(kafka, kafka.topic("alerts"))]
-    assert alerts
-    assert min(alert["timestamp"] for alert in alerts) >= today["timestamp"].min().strftime("%Y-%m-%d")
+    assert set() < {alert["transaction_id"] for alert in alerts} - {None} <= set(today["transaction_id"])
 
 
 DRAIN = """

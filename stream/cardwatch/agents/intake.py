@@ -49,6 +49,10 @@ class Source:
     heard_at: float = 0
     caught_up: bool = False
 
+    @property
+    def has_room(self) -> bool:
+        return len(self.queue or ()) < _QUEUE_ROWS
+
     def limit(self, now: float) -> float:
         """The event time up to which other partitions may go without overtaking this one.
 
@@ -89,10 +93,9 @@ class Router:
             started = time.monotonic()
             async with self.between_rounds:
                 await self._round(producer)
-            if any(source.feed.full for source in self.sources.values()):
+            await asyncio.sleep(started + _ROUND_SECONDS - time.monotonic())
+            if any(source.feed.full and source.has_room for source in self.sources.values()):
                 self._wake.set()
-            else:
-                await asyncio.sleep(started + _ROUND_SECONDS - time.monotonic())
 
     async def _round(self, producer: AIOKafkaProducer) -> None:
         sources = [source for source in self.sources.values() if source.feed.position is not None]
@@ -102,7 +105,7 @@ class Router:
         for source in sources:
             if source.feed.pulse():
                 self._pulse(source.name)
-            if len(source.queue or ()) < _QUEUE_ROWS:
+            if source.has_room:
                 rejects += [(source, reject) for reject in self._decode(source, entries)]
         self._route_events(sources, entries)
 

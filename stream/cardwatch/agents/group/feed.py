@@ -63,10 +63,10 @@ class Feed:
     def put(self, fetch: Fetch) -> None:
         if fetch.start != self.position or self.full:
             return
+        if fetch.end > fetch.start or fetch.available != self.available:
+            self._wake.set()
         self.position, self._records, self.available = fetch.end, fetch.records, fetch.available
         self.flowing = fetch.end > fetch.start or not self.behind
-        if fetch.end > fetch.start:
-            self._wake.set()
 
     def take(self) -> Sequence[Received]:
         """The records up to `position`."""
