@@ -1,19 +1,18 @@
 """Transactions, labels and profiles from a file in any format. Every command reads through here."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from cardwatch.errors import CardwatchError
 from cardwatch.files.buffer import EventBuffer
-from cardwatch.files.formats import JsonTable, Table, open_table
-from cardwatch.files.headers import match_columns, wanted_names
+from cardwatch.files.formats import Table, open_table
+from cardwatch.files.headers import wanted_names
 from cardwatch.files.identity import UNNAMED, CardTokens
 from cardwatch.files.sources import Source, open_source
 from cardwatch.files.spelling import Survey
@@ -29,6 +28,7 @@ from cardwatch.records.settings import InputSettings
 
 PROFILE_SCHEMA = {name: pl.Float64 if name in BOUNDS else pl.String for name in FIELDS["profiles"]}
 
+_Gatherer = TypeVar("_Gatherer", "_EventGatherer", "_ProfileGatherer")
 _TOTALS = [
     spell(word) + end
     for word in ("Total", "Totals", "Subtotal", "Sub-total", "Sub total", "Grand total")
@@ -83,8 +83,10 @@ class Reader:
         frame = pl.concat([pl.DataFrame(schema=PROFILE_SCHEMA), *gatherer.frames], how="diagonal")
         return frame.unique("customer_id", keep="last", maintain_order=True), reading
 
-    def _read(self, path: Path, what: What, start: Callable[[], Any]) -> tuple[Any, Reading]:
-        with self._open(path, what) as (source, table, columns):
+    def _read(self, path: Path, what: What, start: Callable[[], _Gatherer]) -> tuple[_Gatherer, Reading]:
+        """At the first ambiguous value, survey its whole column and start again."""
+        with open_source(path) as source:
+            table, columns = self._open(source, what)
             settings, surveyed = self._settings, False
             while True:
                 gatherer, reading = start(), Reading(source.name, table.unit)
@@ -102,31 +104,18 @@ class Reader:
                     _refuse_if_ambiguous(reading)
                     return gatherer, reading
 
-    @contextmanager
-    def _open(self, path: Path, what: What) -> Iterator[tuple[Source, Table, dict[str, list[str]]]]:
-        fields = FieldMap(
-            dict.fromkeys([*FIELDS[what], *["is_fraud"] * (what == "transactions")]), self._settings.map
-        )
-        with open_source(path) as source:
-            table = open_table(source, wanted_names(fields))
-            is_json = isinstance(table, JsonTable)
-            # One map serves all files, and a JSON record may leave out what is optional.
-            mapped = fields.paths if what == "transactions" and not is_json else {}
-            needed = [
-                *REQUIRED[what],
-                *(name for name in mapped if name not in (*REQUIRED[what], "is_fraud")),
-            ]
-            # A path may also lead into a JSON list.
-            paths = [path for path in fields.paths.values() if is_json and _inside(path, table.names)]
-            try:
-                columns = match_columns(table.names + paths, fields, needed if table.names else ())
-            except CardwatchError as error:
-                raise source.error(str(error)) from None
-            if is_json:  # later records may have fields that the first ones lack
-                columns = {
-                    name: [fields.paths.get(name, name)] for name in {*fields.own, *fields.paths}
-                } | columns
-            yield source, table, columns
+    def _open(self, source: Source, what: What) -> tuple[Table, dict[str, list[str]]]:
+        names, expected = FIELDS[what], []
+        if what == "transactions":
+            # One map serves all files, so only transactions must have all that it names.
+            expected = [name for name in names if self._settings.map.get(name)]
+            names = (*names, "is_fraud")
+        fields = FieldMap(names, self._settings.map)
+        table = open_table(source, wanted_names(fields))
+        try:
+            return table, table.find_columns(fields, REQUIRED[what], expected)
+        except CardwatchError as error:
+            raise source.error(str(error)) from None
 
     def _survey(self, table: Table, columns: dict[str, list[str]]) -> InputSettings:
         survey = Survey(table.semicolons)
@@ -196,10 +185,6 @@ def _refuse_if_ambiguous(reading: Reading) -> None:
     doubts = [reject for reject in reading.rejects if reject.cause == "ambiguous"]
     if len(doubts) > max(1, reading.accepted // 100):
         raise CardwatchError(reading.describe(doubts[0]))
-
-
-def _inside(path: str, names: list[str]) -> bool:
-    return any(path.startswith(f"{name}.") for name in names)
 
 
 def read_profiles(path: Path, settings: InputSettings) -> tuple[pl.DataFrame, Reading]:

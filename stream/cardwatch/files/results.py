@@ -78,9 +78,9 @@ class ScoreTable:
             pl.Series(name, values) for name, values in zip(SCORERS, scored.scores.T.copy(), strict=True)
         ]
         degree = pl.Series("degree", scored.degree)
-        self._frames.append(
-            pl.DataFrame([*text_columns(scored.events, "transaction_id"), degree, grades, *scores])
-        )
+        (ids,) = text_columns(scored.events, "transaction_id")
+        ids = ids + ""  # a copy, which does not keep the batch's other text in memory
+        self._frames.append(pl.DataFrame([ids, degree, grades, *scores]))
 
     def write(self, path: Path) -> None:
         write_table(pl.concat(self._frames), path)

@@ -2,10 +2,11 @@
 
 import gzip
 import io
+import json
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,7 @@ Format = Literal["parquet", "excel", "json", "delimited"]
 
 _GZIP = b"\x1f\x8b"
 _MAGIC: dict[bytes, Format] = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
-_JSON = re.compile(rb'[\s\xef\xbb\xbf\xfe\xff]*(\{|\[\s*[][{])|(.*\n)+?\{"\w')
+_JSON = re.compile(rb'[\s\xef\xbb\xbf]*(\{|\[\s*[][{])|(.*\n)+?\{"\w')
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 
@@ -32,9 +33,10 @@ class Source:
     format: Format
     stream: BinaryIO
 
-    def read_all(self) -> bytes:
+    def read_all(self, convert: Callable[[bytes], bytes] = bytes) -> bytes:
+        """`convert` is given whole lines, a block at a time."""
         self.stream.seek(0)
-        return _hold(self.stream, self.name)
+        return _hold(self.stream, self.name, convert)
 
     def error(self, problem: str) -> CardwatchError:
         return CardwatchError(f"{self.name}: {problem}")
@@ -52,6 +54,9 @@ def open_source(path: Path) -> Iterator[Source]:
                 stream = io.BytesIO(_hold(stream, name))
             if _head(stream).startswith(_GZIP):
                 stream = cast(BinaryIO, stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")))
+            head = _head(stream)
+            if head[:4] not in _MAGIC and not (encoding := json.detect_encoding(head)).startswith("utf-8"):
+                stream = io.BytesIO(_hold(stream, name).decode(encoding, "replace").encode())
             yield Source(name, _format(_head(stream), path), stream)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise CardwatchError(f"{name}: the gzip data is damaged or cut short") from None
@@ -68,18 +73,16 @@ def _head(stream: BinaryIO) -> bytes:
 def _format(head: bytes, path: Path) -> Format:
     if head[:4] in _MAGIC:
         return _MAGIC[head[:4]]
-    if (
-        _JSON.match(head.replace(b"\x00", b""))
-        or Path(path.name.lower().removesuffix(".gz")).suffix in _JSON_SUFFIXES
-    ):
+    if _JSON.match(head) or Path(path.name.lower().removesuffix(".gz")).suffix in _JSON_SUFFIXES:
         return "json"
     return "delimited"
 
 
-def _hold(stream: BinaryIO, name: str) -> bytes:
+def _hold(stream: BinaryIO, name: str, convert: Callable[[bytes], bytes] = bytes) -> bytes:
     held = io.BytesIO()
-    while block := stream.read(BLOCK_BYTES):
-        if held.write(block) and held.tell() > MAX_HELD_BYTES:
+    while block := stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES):
+        held.write(convert(block))
+        if held.tell() > MAX_HELD_BYTES:
             raise CardwatchError(
                 f"{name}: larger than {MAX_HELD_BYTES / 1024**3:g} GB; split it, or use a Parquet file"
             )

@@ -24,12 +24,7 @@ MAX_COLUMNS = 10_000
 
 class DelimitedTable(Table):
     def __init__(self, source: Source, wanted: Collection[str]) -> None:
-        from bs4.dammit import UnicodeDammit
-
-        text = UnicodeDammit(source.read_all(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-        self._text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-        if text.count("\x00", 0, 4096) * 4 > len(text[:4096]):
-            raise source.error("not a text file; if it is UTF-16 without a byte-order mark, save it as UTF-8")
+        self._text = source.read_all(_as_utf8)
         tops = {separator: self._top(separator) for separator in SEPARATORS}
         headers = {separator: find_header([row for row, _ in top], wanted) for separator, top in tops.items()}
         self._separator = max(SEPARATORS, key=lambda key: _rank([row for row, _ in tops[key]], *headers[key]))
@@ -42,9 +37,9 @@ class DelimitedTable(Table):
 
     def pieces(self, names: Sequence[str]) -> Iterator[Piece]:
         position, size = self._start, BLOCK_BYTES
-        line = self._text.count("\n", 0, position) + 1
+        line = self._text.count(b"\n", 0, position) + 1
         while position < len(self._text):
-            end = self._text.find("\n", position + size) + 1 or len(self._text)
+            end = self._text.find(b"\n", position + size) + 1 or len(self._text)
             frame = self._read_block(position, end)
             if frame is not None:
                 yield text_piece(frame, line + np.arange(frame.height), [], names)
@@ -56,7 +51,7 @@ class DelimitedTable(Table):
                 yield text_piece(*piece, names)
 
     def _read_block(self, start: int, end: int) -> pl.DataFrame | None:
-        block = self._text[start:end].encode()
+        block = self._text[start:end]
         codes = np.frombuffer(block, np.uint8)
         ends = np.flatnonzero(codes == ord("\n"))
         if np.diff(ends, prepend=0, append=len(block)).max() > MAX_RECORD_BYTES:
@@ -84,16 +79,16 @@ class DelimitedTable(Table):
             else:
                 rows.append([cell or None for cell in row[:width]] + [None] * (width - len(row)))
                 lines.append(line)
-            position, line = after, line + self._text.count("\n", position, after)
+            position, line = after, line + self._text.count(b"\n", position, after)
         frame = pl.DataFrame(rows, dict.fromkeys(self.names, pl.String), orient="row")
         return Piece(frame, np.array(lines, np.int64), rejects), position, line
 
     def _row(self, start: int, separator: str) -> tuple[list[str] | Refusal, int]:
         """The row at `start`, and where the next begins."""
-        first_end = end = self._text.find("\n", start) + 1 or len(self._text)
+        first_end = end = self._text.find(b"\n", start) + 1 or len(self._text)
         if end - start > MAX_RECORD_BYTES:
             return too_large(), end
-        first = self._text[start:end]
+        first = self._text[start:end].decode()
         if '"' not in first:
             return first.rstrip("\n").split(separator), end
 
@@ -101,8 +96,8 @@ class DelimitedTable(Table):
             nonlocal end
             yield first
             while end < len(self._text) and end - start < MAX_RECORD_BYTES:
-                begin, end = end, self._text.find("\n", end) + 1 or len(self._text)
-                yield self._text[begin:end]
+                begin, end = end, self._text.find(b"\n", end) + 1 or len(self._text)
+                yield self._text[begin:end].decode()
 
         try:
             if first.count('"') % 2 == 0:
@@ -119,6 +114,13 @@ class DelimitedTable(Table):
                 yield [] if isinstance(row, Refusal) else row, position
 
         return list(islice(rows(), HEADER_ROWS))
+
+
+def _as_utf8(block: bytes) -> bytes:
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(block, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).encode()
 
 
 def _rank(rows: Sequence[list[str]], fit: tuple[int, int], place: int) -> tuple[float, ...]:

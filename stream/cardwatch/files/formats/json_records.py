@@ -1,19 +1,18 @@
 """JSON Lines, and JSON documents that hold a list of records. Each record is read as a Kafka record is."""
 
 import codecs
-import io
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from cardwatch.files.formats.table import Piece, Table
-from cardwatch.files.headers import plain
+from cardwatch.files.headers import match_columns, plain
 from cardwatch.files.sources import BLOCK_BYTES, Source
 from cardwatch.records.fields import CANONICAL, MAX_RECORD_BYTES
 from cardwatch.records.payloads import Chunk, FieldMap, PayloadReader
@@ -30,20 +29,26 @@ _BRACE = re.compile(rb'(?:[^{}"]++|"(?:[^"\\\n]++|\\.)*+"?)*+([{}]|\Z)')
 
 class JsonTable(Table):
     def __init__(self, source: Source, wanted: Collection[str]) -> None:
-        self._stream: BinaryIO = source.stream
+        self._stream = source.stream
         head = self._stream.read(_BATCH_BYTES)
-        encoding = json.detect_encoding(head)
-        if not encoding.startswith("utf-8"):
-            self._stream = io.BytesIO(source.read_all().decode(encoding, "replace").encode())
-            head = self._stream.read(_BATCH_BYTES)
-        self._start = len(codecs.BOM_UTF8) if encoding == "utf-8-sig" else 0
+        self._start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
         self._records: list[bytes] | None = None
         if _MAYBE_DOCUMENT.match(head, self._start):
-            data = Source(source.name, "json", self._stream).read_all()[self._start :]
+            data = source.read_all()[self._start :]
             self._records = _split_document(data, set(map(plain, wanted)))
             self.unit = "line" if self._records is None else "record"
         payloads, _ = next(self._batches(), ([], None))
         self.names = list(dict.fromkeys(name for payload in payloads[:1000] for name in _flatten(payload)))
+
+    def find_columns(
+        self, fields: FieldMap, required: Sequence[str], expected: Sequence[str]
+    ) -> dict[str, list[str]]:
+        """The first records show how keys are spelt. Later ones may have optional fields that they lack."""
+        lists = tuple(f"{name}." for name in self.names)
+        names = self.names + [path for path in fields.paths.values() if path.startswith(lists)]
+        found = match_columns(names, fields, required if names else ())
+        spelt = {field: keys for field, keys in found.items() if keys != [field]}
+        return {field: [fields.paths.get(field, field)] for field in (*fields.own, *fields.paths)} | spelt
 
     def chunks(self, columns: Mapping[str, Sequence[str]]) -> Iterator[Chunk]:
         reader = PayloadReader(FieldMap(columns, {field: names[0] for field, names in columns.items()}))

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from cardwatch.files.headers import match_columns
 from cardwatch.records import scans
 from cardwatch.records.columns import UNUSUAL_TEXT, Column
 from cardwatch.records.events import DAY, SEPARATOR
-from cardwatch.records.payloads import Chunk
+from cardwatch.records.payloads import Chunk, FieldMap
 from cardwatch.records.rejects import Reject
 
 PIECE_ROWS = 65_536
@@ -30,6 +31,12 @@ class Table(ABC):
     @abstractmethod
     def pieces(self, names: Sequence[str]) -> Iterator[Piece]:
         """These columns, from the top. It may be called again."""
+
+    def find_columns(
+        self, fields: FieldMap, required: Sequence[str], expected: Sequence[str]
+    ) -> dict[str, list[str]]:
+        """Each field's columns. `expected` fields are optional, but the user has said where they are."""
+        return match_columns(self.names, fields, dict.fromkeys([*required, *expected])) if self.names else {}
 
     def chunks(self, columns: Mapping[str, Sequence[str]]) -> Iterator[Chunk]:
         """The same by field, for the intake. A field with two columns gets them joined by a space."""
