@@ -28,6 +28,7 @@ SETTINGS = [
 ]
 ODD = [None, True, False, 0, 1, -1, 0.5, 1e308, -1e12, 2**63, 10**30, [], [1], {"a": 1}, "", " ", "\x1f", "é"]
 ODD += ["e\u0301", "1,234", "1.234", "4,53E+11", "n/a", "JPY", "refund", "online", "x" * 600, "\x1b[2J", "٣"]
+ODD += ["12,5", "$-3.25", "€7,1234", "007,5"]
 ODD += [VISA, int(VISA), spaced(VISA), spaced(VISA, "\t"), f"a{spaced(VISA, '-')}", 1738315800.25, 20250131]
 
 

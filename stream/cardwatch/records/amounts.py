@@ -19,7 +19,7 @@ _DOUBTFUL = re.compile(DOUBTFUL)
 _UNIT = r"(?:[A-Z]{0,2}[$¢-¥\u20a0-\u20c0]|[A-Z]{3}|kr\.?|zł|Kč|Fr\.)"
 _DRESSED = re.compile(
     rf"(?P<before>[(+\- ]*(?:{_UNIT}[(+\- ]*)?)"
-    r"(?P<digits>[.,]?\d(?:[\d.,'\u2019 ]*[\d.])?)(?P<exponent>[eE][+-]?\d{1,3})?"
+    r"(?P<digits>[.,]?\d(?:[\d.,'\u2019 ]*[\d.])?)(?P<exponent>[eE][+-]?\d+)?"
     rf"(?P<after>[)\- ]*(?:{_UNIT}[)\- ]*)?)"
 )
 _GROUPED = re.compile(r"\d*|[1-9]\d{0,2}([.,'\u2019 ])(\d{2,3}\1)*\d{3}")

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -20,7 +21,7 @@ NUMERIC_DATE = r"^\s*(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})(?:[^\d]|$)"
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:[0-5]\d(\.\d+)?)?(Z|[+-]\d\d(:?[0-5]\d)?)?", re.ASCII)
-_NUMBER = re.compile(r"-?\d{1,20}(\.\d{1,20})?([eE]\+?\d\d?)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d{1,30}[.,]?\d{0,30}|\.\d{1,30})(e[+-]?\d{1,9})?", re.ASCII)
 _SPELT = re.compile(
     r"""
     (?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?
@@ -88,7 +89,7 @@ def _parse(text: str, order: DateOrder | None) -> date | float | None:
             return date.fromisoformat(text)
         return datetime.fromisoformat(f"{text[:8]}T{text[8:].lstrip('t').upper()}")
     if _NUMBER.fullmatch(text):
-        return int(text) if text.isdigit() else float(text)
+        return int(text) if text.isdigit() else float(text.replace(",", "."))
     spelt = _SPELT.fullmatch(text) if len(text) < 64 else None
     if not spelt:
         raise ValueError
@@ -104,6 +105,7 @@ def _parse(text: str, order: DateOrder | None) -> date | float | None:
     return datetime.combine(day, time.fromisoformat(clock))
 
 
+@lru_cache(4096)
 def _date(a: str, b: str, c: str, mark: str, order: DateOrder | None) -> date:
     if len(a) == 4 and a.isdigit():
         return date(int(a), _month(b), int(c))

@@ -51,6 +51,8 @@ def is_card_number(digits: str) -> bool:
 
 def replace_card_numbers(text: str, replacement: Callable[[str], str]) -> str:
     """Replace each card number, however it is spaced, with `replacement(its digits)`."""
+    if text.isdigit() and text.isascii():
+        return replacement(text) if is_card_number(text) else text
     if len(text) < FEWEST_DIGITS or not _DIGIT_RUN.search(text) or _RANDOM_ID.fullmatch(text):
         return text
     return _DIGIT_RUN.sub(lambda run: _replace_in_run(run[0], replacement), text)

@@ -16,6 +16,9 @@ from cardwatch.records.rejects import Reject
 
 PIECE_ROWS = 65_536
 
+# Spellings that no setting changes, such as $12.50 and 12,5.
+_SURE_NUMBER = r"^[$€£]?(-?[0-9]{1,8})[.,]([0-9]{1,2}|[0-9]{4,15})$"
+
 
 class Piece(NamedTuple):
     frame: pl.DataFrame
@@ -78,8 +81,10 @@ class SeriesColumn(Column):
             values = values.cast(pl.String).cast(pl.Float64)
         elif values.dtype in (pl.Categorical, pl.Enum, pl.Null):
             values = values.cast(pl.String)
-        super().__init__(values)
         self._is_text = values.dtype == pl.String
+        if self._is_text and len(values) and (first := values[0] or "") != first.strip(" "):
+            values = values.str.strip_chars(" ")  # the rules would, but one cell at a time
+        super().__init__(values)
 
     def pick(self, positions: np.ndarray) -> Sequence[Any]:
         picked = self.values.gather(positions)
@@ -104,6 +109,9 @@ class SeriesColumn(Column):
     def numbers(self, thousands: bool = False) -> np.ndarray:
         if self._is_text:
             numbers = self.values.cast(pl.Float64, strict=False)
+            if numbers.null_count() > self.values.null_count():
+                plain = self.values.str.replace(_SURE_NUMBER, "${1}.${2}")
+                numbers = plain.cast(pl.Float64, strict=False)
             if thousands:
                 numbers = numbers.set(self.values.str.contains(r"\.[0-9]{3}$"), None)
             return numbers.to_numpy()
