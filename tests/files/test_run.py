@@ -10,7 +10,7 @@ from cardwatch.errors import CardwatchError
 from cardwatch.files import timeline
 from cardwatch.records.tokens import token_of
 from tests.support.cards import VISA, leaks, spaced, with_check_digit
-from tests.support.program import cardwatch
+from tests.support.program import cardwatch, start_cardwatch
 from tests.support.runs import at, habit, purchase
 
 THEFT = [*habit(), purchase("big", at(30), 900)]
@@ -126,6 +126,15 @@ def test_gzipped_csv_on_stdin(run, tmp_path):
         done = cardwatch("run", "-", stdin=stream)
     assert [json.loads(line) for line in done.stdout.splitlines()] == run(THEFT).alerts
     assert "Scored 31 transactions" in done.stderr
+
+
+def test_rejects_sent_to_stderr_join_its_log(run, tmp_path):
+    with (tmp_path / "log").open("a") as log:
+        source = run.file([*THEFT, purchase("bad", "never", 1)])
+        assert start_cardwatch("run", source, "--rejects", "/dev/stderr", stderr=log).communicate(
+            timeout=300
+        )[0]
+    assert all(words in (tmp_path / "log").read_text() for words in ('"line":32', "Scored 31"))
 
 
 def test_the_token_command():

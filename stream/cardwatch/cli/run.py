@@ -23,7 +23,7 @@ def _path(flag: str, meaning: str, metavar: str = "PATH") -> Any:
 def run(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="FILE...", help="CSV, TSV, JSON Lines, JSON, Parquet or Excel; - is stdin."),
+        typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines, JSON, Parquet or Excel; - is stdin."),
     ] = None,
     mappings: options.Map = None,
     scores: Annotated[Path | None, _path("--scores", "Write every score: .parquet, .csv or .jsonl.")] = None,

@@ -12,7 +12,7 @@ from cardwatch.errors import CardwatchError
 
 
 def token(
-    number: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    context: typer.Context,
     state: Annotated[
         Path | None,
         typer.Option("--state", metavar="DIR", help="Use the key that `run` keeps in this folder."),
@@ -30,7 +30,7 @@ def token(
     from cardwatch.files.state_folder import stored_secret
     from cardwatch.records.tokens import TOKEN, token_of
 
-    if number:
+    if context.args:
         raise CardwatchError(
             "a number on the command line stays in the shell's history: run `cardwatch token` and type it"
         )

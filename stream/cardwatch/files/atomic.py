@@ -13,8 +13,8 @@ from cardwatch.errors import CardwatchError
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is complete and on disk."""
-    if path.exists() and not path.is_file():  # a pipe or a device
-        with path.open("wb") as device:
+    if _is_stream(path):
+        with path.open("ab") as device:
             yield device
         return
     path = path.resolve()
@@ -35,11 +35,16 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
         os.close(folder)
 
 
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device, or a name such as /dev/stderr, which may lead to a file that others are writing."""
+    return path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
+
+
 def check_writable(path: Path, flag: str) -> None:
     """Fail before the work, not after it."""
     if path.is_dir():
         raise CardwatchError(f"{flag} needs a file's name, and {path} is a folder")
     if not path.parent.is_dir():
         raise CardwatchError(f"{flag}: the folder {path.parent} does not exist")
-    if not os.access(path if path.exists() and not path.is_file() else path.parent, os.W_OK):
+    if not os.access(path if _is_stream(path) else path.parent, os.W_OK):
         raise CardwatchError(f"{flag}: no permission to write in {path.parent}")
