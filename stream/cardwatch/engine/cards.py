@@ -14,13 +14,15 @@ FRAUD = 32
 TRUSTED = 64  # was suspect, and then confirmed as genuine
 CLEARED = 128
 DATE_ONLY = 256
-NEW_MERCHANT = 512
+NEW_MERCHANT = 512  # the card had never been seen with it
 NEW_CATEGORY = 1024
 NEW_COUNTRY = 2048
 QUICK = 4096  # came soon after the one before
 UNAUTHORISED = 8192  # a clearing whose authorisation has not been seen
+RARE_MERCHANT = 16384  # it was not in the window
 
 PLACES = 3
+SEEN_BITS = 1024
 PROFILE_FIELDS = ("age", "annual_income", "annual_expense", "average_balance", "credit_limit")
 
 
@@ -41,6 +43,8 @@ def card_dtype(window: int) -> np.dtype:
             ("time", "i8", slots),
             ("id", "u8", slots),
             ("merchant", "u8", slots),
+            ("seen", "u8", (SEEN_BITS // 64,)),  # a Bloom filter of its merchants, categories and countries
+            ("seen_count", "i8"),
             ("place", "f4", (PLACES, 2)),
             ("strain", "f4"),
             ("next_slot", "i2"),
@@ -52,8 +56,8 @@ def card_dtype(window: int) -> np.dtype:
             ("country", "u2", slots),
             ("currency", "u2", slots),
             ("clock", "u1", slots),  # time of day in 256ths
-            ("spend_step", "i1", slots),  # evidence, in eighths of a nat
-            ("novelty_step", "i1", slots),
+            ("spend_evidence", "u1", slots),  # as it stood after this transaction, in eighths
+            ("novelty_evidence", "u1", slots),
             ("last_id", "u1", (ID_BYTES,)),  # as text: it may turn out to be the first of a burst
         ]
     )

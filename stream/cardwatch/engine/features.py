@@ -32,6 +32,7 @@ FEATURES = (
     "category_share",
     "hour",
     "hour_rarity",
+    "merchant_rarity",
     "merchant_novelty",
     "category_novelty",
     "novelty_evidence",
@@ -39,11 +40,13 @@ FEATURES = (
     "day_count",
     "day_level",
     "day_peak",
-    "day_hour_rarity",
+    "day_dial",  # how near midnight the last day's purchases were
     "fortnight_odd",  # how many odd amounts the last two weeks held
     "previous_level",
     "gap",
+    "repeats",  # the day's count, for a card with no earlier history
     "history",
+    "daily_pace",
     "merchant_run",
     "merchant_run_days",
     "merchant_genuine_days",
@@ -62,14 +65,13 @@ FIGURES = (
     "report_days",
     "baseline",  # comparable purchases in the window
     "known",  # purchases in the window, in any currency
-    "daily_pace",
     "span_minutes",  # the sliding window in which the count was strangest
     "span_count",
     "span_expected",
     "day_spend",
     "country_novelty",
-    "spend_step",
-    "novelty_step",
+    "spend_after",  # the evidence to carry forward
+    "novelty_after",
     "earlier_odd",
     "probes",
     "travel_km",

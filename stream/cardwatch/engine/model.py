@@ -16,7 +16,7 @@ TRAITS = len(PROFILE_FIELDS)
 GROUPS_OF_A_KIND = 8
 GROUPS = 2 * GROUPS_OF_A_KIND
 # Scores are calibrated on this grid.
-LOWEST_SCORE, SCORE_STEP, SCORE_POINTS = -20.0, 0.05, 1000
+LOWEST_SCORE, SCORE_STEP, SCORE_POINTS = -20.0, 0.02, 2000
 SCORE_GRID = LOWEST_SCORE + SCORE_STEP * np.arange(SCORE_POINTS)
 
 # The amounts of one currency, or of one category in it.
@@ -60,14 +60,16 @@ NORMS = np.dtype(
         ("sample_rate", "f8"),
         ("shift", "f8"),
         ("new_merchant", "f8"),  # the share of purchases at a merchant new to the card
+        ("rare_merchant", "f8"),
         ("new_category", "f8"),
+        ("day_count", "f8"),  # how many purchases of the same card precede one within a day
         ("quick", "f8"),  # the share that come soon after another
     ]
 )
 
 
 def starting_norms() -> np.ndarray:
-    return np.array([(0, 1.0, 0.0, 0.5, 0.3, 0.03)], NORMS)
+    return np.array([(0, 1.0, 0.0, 0.4, 0.5, 0.2, 0.5, 0.03)], NORMS)
 
 
 def starting_degrees() -> np.ndarray:

@@ -99,18 +99,13 @@ def _amount(reading: Reading, flags: int, value: float, text: Text) -> Iterator[
 
 
 def _novelty(reading: Reading, text: Text) -> Iterator[Weighed]:
-    for field, name in (
-        ("merchant", text.merchant_id),
-        ("category", text.category),
-        ("country", text.country),
-    ):
-        surprise = reading[f"{field}_novelty"]
-        if surprise >= 1:
-            words = (
-                f"{field} {name} is not among this card's last {reading['known']:.0f} purchases, "
-                f"and it tries a new one about 1 time in {math.exp(surprise):.0f}"
-            )
-            yield surprise, _reason(f"new_{field}", words, 1, math.exp(-surprise))
+    for field, name in (("merchant", text.merchant_id), ("category", text.category), ("country", text.country)):
+        surprise, how = reading[f"{field}_novelty"], "new for this card, which tries a new one"
+        if field == "merchant" and not surprise:
+            surprise, how = reading["merchant_rarity"], "not a recent one for this card, which strays"
+        if surprise >= 0.6:
+            words = f"{field} {name} is {how} about 1 time in {math.exp(surprise):.0f}"
+            yield 1.5 * surprise, _reason(f"new_{field}", words, 1, math.exp(-surprise))
 
 
 def _pace(reading: Reading) -> Iterator[Weighed]:

@@ -13,7 +13,7 @@ PRIOR_WEIGHT = 200
 # Above the score of the n-th strangest sample, degrees follow a straight line.
 TAIL_SAMPLES = 12
 # On very regular traffic a trifle can be the rarest thing ever seen. It stays a trifle.
-MOST_ABOVE_RULE = 0.8
+MOST_DEGREES_PER_SCORE, TRIFLE = 3.0, 0.25
 RECENT_TRANSACTIONS, RECENT_SPAN = 150_000, 60 * DAY
 # A day is an attack if it has this many times the alerts of the week before, and this many more.
 SURGES = ((2.0, 2, 20), (3.0, 5, 10))  # from degree, times, more
@@ -84,6 +84,6 @@ def _degrees_from(at_least: np.ndarray, samples_at_least: np.ndarray, ranked: bo
     else:
         degrees[last:] = degrees[last] + start[last:] - start[last]
     if not ranked:
-        degrees = np.minimum(degrees, start + MOST_ABOVE_RULE)
+        degrees = np.minimum(degrees, np.maximum(MOST_DEGREES_PER_SCORE * (SCORE_GRID - TRIFLE), start))
     # Never flat, so that degrees rank as scores do.
     return degrees + 1e-6 * np.arange(SCORE_POINTS)

@@ -18,7 +18,7 @@ EPSILON = 0.1
 # The d of DB(p, d): an amount 2.7 times larger or smaller, or the opposite time of day.
 FAR = 1.0
 _ANGLES = np.arange(256) * 2 * np.pi / 256
-_DIAL = (FAR / 2 * np.array([np.cos(_ANGLES), np.sin(_ANGLES)])).astype(np.float32)
+DIAL = (FAR / 2 * np.array([np.cos(_ANGLES), np.sin(_ANGLES)])).astype(np.float32)
 
 LEAST_SPREAD = 0.15
 # How many of the card's own amounts its peers' spread is worth.
@@ -171,9 +171,9 @@ def against_neighbours(card: Any, level: float, clock: int, work: Any, reading: 
         reading.hour_rarity = -math.log((close + 1) / (timed * 33 / 256 + 1))
         reading.near_hour = close
         for axis in range(2):
-            work.query[1 + axis] = _DIAL[axis, clock]
+            work.query[1 + axis] = DIAL[axis, clock]
             for slot in range(len(card.id)):
-                work.points[1 + axis, slot] = _DIAL[axis, card.clock[slot]]
+                work.points[1 + axis, slot] = DIAL[axis, card.clock[slot]]
     reading.knn, reading.db, reading.lof = neighbourhood(
         work.points[:dimensions], int(reading.baseline), work.query, FAR, EPSILON, work.neighbours
     )

@@ -8,58 +8,88 @@ import numpy as np
 from cardwatch.engine import cards
 from cardwatch.engine.model import LOWEST_SCORE, SCORE_POINTS, SCORE_STEP, TREE_DEPTH
 from cardwatch.outliers.kernels.compiler import helper, kernel
-from cardwatch.records.events import DAY
+from cardwatch.records.events import DAY, HOUR
 
-STEP_SCALE = 8.0
+# Evidence is stored in eighths.
+STORED_SCALE = 8.0
+# After this long, evidence has faded to a half.
+SPEND_FADES, NOVELTY_FADES = 40 * HOUR, 4 * HOUR
+POINTS_PER_DEGREE = 4.0
 _F0, _F1 = np.float32(0), np.float32(1)
-_LN10 = math.log(10)
 
 
 @helper
-def recent_hours(card: Any, now: int, level: float, work: Any, reading: Any) -> tuple[float, float]:
-    """Sum the evidence of earlier transactions, fading with their age: of spending, and of novelty."""
-    spend = novel = odd = fortnight = news = levels = _F0
+def recall(card: Any, now: int, level: float, work: Any, reading: Any) -> None:
+    """Read what the card's recent hours add up to."""
+    previous = 0
+    odd = fortnight = news = levels = dial = _F0
+    peak = np.int32(0)
+    odd_level = np.float32(reading.usual_level + 2.5 * reading.spread)
     for slot in range(len(card.id)):
-        age = np.float32(now - card.time[slot]) / np.float32(DAY)
-        fade = _F1 / (_F1 + age * age * age * np.float32(4)) if age >= 0 else _F0
-        today = _F1 if (age >= 0) & (age < 1) else _F0
-        step = np.float32(card.spend_step[slot])
-        spend += fade * step
-        novel += fade * np.float32(card.novelty_step[slot])
-        odd += today if (step > 0) | (card.novelty_step[slot] > 0) else _F0
-        fortnight += _F1 if (age >= 0) & (age < 14) & (step > STEP_SCALE) else _F0
-        news += today if card.flags[slot] & cards.NEW_MERCHANT else _F0
-        levels += today * work.spent[slot] * card.level[slot]
+        age = now - card.time[slot]
+        previous = max(previous, card.time[slot] if (age >= 0) & (card.flags[slot] & cards.ATTEMPT != 0) else 0)
+        today = work.spent[slot] if age < DAY else _F0
+        odd += today if (card.spend_evidence[slot] > 0) | (card.novelty_evidence[slot] > STORED_SCALE) else _F0
+        fortnight += work.spent[slot] if (age < 14 * DAY) & (card.level[slot] > odd_level) else _F0
+        news += today if card.flags[slot] & cards.RARE_MERCHANT else _F0
+        levels += today * card.level[slot]
+        peak = max(peak, np.int32(today * card.level[slot] * np.float32(1000)))  # integers vectorise
+        dial += today * np.float32(abs(np.int8(card.clock[slot])))
     reading.earlier_odd, reading.fortnight_odd, reading.day_novelties = odd, fortnight, news
-
     offset = reading.level - level
-    latest = now - DAY
-    for slot in range(len(card.id)):
-        if card.time[slot] > now - DAY and work.spent[slot]:
-            reading.day_peak = max(reading.day_peak, card.level[slot] + offset)
-            reading.day_hour_rarity += math.cos(card.clock[slot] * (2 * math.pi / 256)) / reading.day_count
-            if card.time[slot] >= latest:
-                latest, reading.previous_level = card.time[slot], card.level[slot] + offset
     if reading.day_count:
-        reading.day_level = levels / reading.day_count + offset
-    return spend / STEP_SCALE, novel / STEP_SCALE
+        reading.day_level, reading.day_peak = levels / reading.day_count + offset, peak / 1000 + offset
+        reading.day_dial = 1 - dial / reading.day_count / 64
+    if previous:
+        slot = np.int64(card.next_slot)
+        while True:
+            slot = (slot or len(card.id)) - 1
+            if card.time[slot] == previous and card.flags[slot] & cards.ATTEMPT:
+                break
+        gap = now - previous
+        reading.evidence = card.spend_evidence[slot] / STORED_SCALE / (1 + (gap / SPEND_FADES) ** 2)
+        reading.novelty_evidence = card.novelty_evidence[slot] / STORED_SCALE / (1 + (gap / NOVELTY_FADES) ** 2)
+        reading.previous_level = card.level[slot] + offset if work.spent[slot] else 0.0
 
 
 @helper
-def fuse(reading: Any, earlier_spend: float, earlier_novelty: float, familiar: bool) -> None:
-    z = max(reading.amount, 0.0)
-    surprise = 0.7 + 0.8 * z + 5 * math.log1p(z * z / 10)
-    if familiar:
-        surprise = min(surprise, 1.5)
-    reading.spend_step = min(surprise - 2.0, 3.0) if surprise > 2 else (surprise - 2) / 4
-    reading.rarity = reading.merchant_novelty + reading.category_novelty + reading.country_novelty
-    reading.novelty_step = min(reading.rarity - 2.0, 3.0) if reading.rarity > 2 else (reading.rarity - 2) / 4
-    reading.evidence = max(earlier_spend, 0.0)
-    reading.novelty_evidence = max(earlier_novelty, 0.0)
-    spend = surprise + reading.evidence * min(surprise / 3, 1.0)
-    novel = reading.rarity + reading.novelty_evidence * min(reading.rarity / 3, 1.0)
-    nats = max(spend, novel - 1, reading.velocity) + reading.merchant_risk
-    reading.rule = 8 * math.asinh(nats / _LN10 / 8)
+def fuse(reading: Any, familiar: bool) -> None:
+    """Tell three stories of fraud in points, and take the strongest, since adding them dilutes each.
+
+    One transaction says little and a run says much, so two of the stories carry evidence forward.
+    """
+    excuse = 0.2 if familiar else 1.0
+    spreads, tail = max(reading.amount, 0.0) * excuse, min(reading.population_tail, 8.0) * excuse
+    settled = reading.baseline > 5
+
+    # A spree: large amounts, unlike the card's other purchases, at hours that are not its own.
+    distance = min(reading.knn, 2.0) * excuse if settled else 0.0
+    step = 0.6 * spreads + 0.3 * tail + 2.7 * distance + _clip(reading.hour_rarity, -1.0, 2.0) - 3.9
+    reading.spend_after = _clip(reading.evidence + _clip(step, -1.5, 2.6), 0.0, 12.0)
+    spree = 1.5 * spreads + 0.4 * tail + 2.2 * reading.evidence * _clip(1 + 2 * step, 0.25, 1.0)
+
+    # A stranger: places that are new for a card that seldom tries any, and seldom is used at all.
+    reading.rarity = 0.7 * reading.merchant_rarity + 0.4 * reading.merchant_novelty + 1.5 * reading.category_novelty + 0.8 * reading.country_novelty
+    step = -0.2
+    if reading.rarity:
+        sparse, quiet = math.log(_clip(reading.lof, 1.0, 30.0)), -math.log(_clip(reading.daily_pace, 0.03, 3.0))
+        step = min(step + reading.rarity + 1.2 * (sparse + quiet), 12.0) * excuse
+    earlier = reading.novelty_evidence
+    reading.novelty_after = _clip(earlier + step, 0.0, 24.0)
+    # Anyone may try one new shop, so alone it stays short of an alert.
+    stranger = min(1.5 * step - 3.3, 6.5 + 2 * earlier) + 1.5 * earlier * _clip(1 + step, 0.2, 1.0)
+
+    # A rush: many attempts in a short time, above all on a new card.
+    rush = math.sqrt(reading.velocity)
+    rush = 2 * rush + 0.4 * tail + 0.6 * reading.novelty_after * _clip(rush - 1.5, 0.0, 1.0) + 7 * reading.repeats - 0.4
+
+    points = max(spree, stranger, rush) + 1.5 * reading.merchant_risk
+    reading.rule = 8 * math.asinh(points / POINTS_PER_DEGREE / 8)
+
+
+@helper
+def _clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
 
 
 @helper

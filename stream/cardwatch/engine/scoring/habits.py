@@ -18,6 +18,9 @@ PROBE_SPAN = 30 * MINUTE
 # How many of the card's own purchases the population's rates are worth.
 PRIOR_WEIGHT = 2.0
 NEW_COUNTRY_RATE = 0.1
+# With this many values, the filter takes one new value in five for a known one.
+MOST_SEEN = 300
+_SEEN_BITS, _WORD, _BIT = np.uint64(cards.SEEN_BITS), np.uint64(64), np.uint64(1)
 _F0, _F1 = np.float32(0), np.float32(1)
 
 
@@ -38,7 +41,7 @@ def daily_pace(card: Any, now: int) -> float:
 
 
 @helper
-def _share_with(card: Any, known: np.ndarray, flag: int) -> float:
+def _count_with(card: Any, known: np.ndarray, flag: int) -> float:
     found = _F0
     for slot in range(len(card.id)):
         found += known[slot] if card.flags[slot] & flag else _F0
@@ -46,30 +49,63 @@ def _share_with(card: Any, known: np.ndarray, flag: int) -> float:
 
 
 @helper
+def _was_seen(card: Any, key: np.uint64) -> bool:
+    first, second = key % _SEEN_BITS, (key >> np.uint64(32)) % _SEEN_BITS
+    return bool(card.seen[first // _WORD] >> first % _WORD & card.seen[second // _WORD] >> second % _WORD & _BIT)
+
+
+@helper
+def remember(card: Any, event: Any) -> None:
+    """Keep the event's merchant, category and country beyond the window, until the filter is too full."""
+    for key in (event.merchant, event.category, event.country):
+        if key and not _was_seen(card, key):
+            card.seen_count += 1
+            if card.seen_count % MOST_SEEN == 0:
+                for word in range(len(card.seen)):
+                    card.seen[word] = 0
+            for bit in (key % _SEEN_BITS, (key >> np.uint64(32)) % _SEEN_BITS):
+                card.seen[bit // _WORD] |= _BIT << bit % _WORD
+
+
+@helper
+def _surprise(card: Any, known: np.ndarray, count: float, flag: int, prior_rate: float) -> float:
+    """How rarely the card's purchases have had this flag."""
+    return novelty_surprise(_count_with(card, known, flag), count, prior_rate, PRIOR_WEIGHT)
+
+
+@helper
 def novelty(card: Any, event: Any, norms: Any, work: Any, reading: Any) -> int:
     """Score a merchant, category or country that is new for the card. Returns the flags that say which."""
-    known = _F0
-    for slot in range(len(card.id)):
-        known += work.known[slot]
+    known = _count_with(card, work.known, cards.SPENT)
     reading.known = known
     flags = 0
     if event.merchant and not occurrences(card.merchant, work.known, event.merchant):
-        flags |= cards.NEW_MERCHANT
-        news = _share_with(card, work.known, cards.NEW_MERCHANT)
-        reading.merchant_novelty = novelty_surprise(news, float(known), norms.new_merchant, PRIOR_WEIGHT)
-    if event.category and not occurrences(card.category, work.known, short_key(event.category)):
+        flags |= cards.RARE_MERCHANT
+        reading.merchant_rarity = _surprise(card, work.known, known, cards.RARE_MERCHANT, norms.rare_merchant)
+        if not _was_seen(card, event.merchant):
+            flags |= cards.NEW_MERCHANT
+            reading.merchant_novelty = _surprise(card, work.known, known, cards.NEW_MERCHANT, norms.new_merchant)
+    if _is_new(card, card.category, work.known, event.category):
         flags |= cards.NEW_CATEGORY
-        news = _share_with(card, work.known, cards.NEW_CATEGORY)
-        reading.category_novelty = novelty_surprise(news, float(known), norms.new_category, PRIOR_WEIGHT)
-    if event.country and not occurrences(card.country, work.known, short_key(event.country)):
-        stated = float(known - occurrences(card.country, work.known, 0))
+        reading.category_novelty = _surprise(card, work.known, known, cards.NEW_CATEGORY, norms.new_category)
+    if _is_new(card, card.country, work.known, event.country):
+        stated = known - occurrences(card.country, work.known, 0)
         if stated:
             flags |= cards.NEW_COUNTRY
-            news = _share_with(card, work.known, cards.NEW_COUNTRY)
-            reading.country_novelty = novelty_surprise(news, stated, NEW_COUNTRY_RATE, PRIOR_WEIGHT)
+            reading.country_novelty = _surprise(card, work.known, stated, cards.NEW_COUNTRY, NEW_COUNTRY_RATE)
     if not known:
-        reading.merchant_novelty = reading.category_novelty = 0
+        excuse_novelty(reading)
     return flags
+
+
+@helper
+def _is_new(card: Any, values: np.ndarray, known: np.ndarray, key: np.uint64) -> bool:
+    return key != 0 and not _was_seen(card, key) and not occurrences(values, known, short_key(key))
+
+
+@helper
+def excuse_novelty(reading: Any) -> None:
+    reading.merchant_rarity = reading.merchant_novelty = reading.category_novelty = reading.country_novelty = 0
 
 
 @helper
@@ -86,6 +122,7 @@ def velocity(card: Any, event: Any, timed: bool, norms: Any, work: Any, reading:
     reading.day_count, reading.day_spend = day_count, day_spend + abs(event.value)
     if not timed:
         return 0
+    reading.repeats = max(math.log1p(day_count) - math.log1p(norms.day_count), 0.0) / (1 + max(reading.known - day_count, 0.0))
     if reading.baseline:
         reading.spend = math.log1p(reading.day_spend) - math.log1p(reading.usual * (1 + pace))
 

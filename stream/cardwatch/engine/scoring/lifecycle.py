@@ -52,13 +52,12 @@ def is_unbacked_refund(card: Any, event: Any, original: int) -> bool:
         return False
     if event.kind != Kind.REFUND and event.value >= 0:
         return False
-    backing = card.value[original] if original >= 0 else np.float32(0)
+    if original >= 0:
+        return abs(event.value) > CLEARING_MARGIN * card.value[original]
+    backing = np.float32(0)
     for slot in range(len(card.id)):
-        if card.flags[slot] & cards.SPENT and slot != original:
-            if not event.merchant:
-                backing = max(backing, card.value[slot])
-            elif card.merchant[slot] == event.merchant:
-                backing += card.value[slot]
+        if card.flags[slot] & cards.SPENT and (card.merchant[slot] == event.merchant or not event.merchant):
+            backing = max(backing, card.value[slot])
     return abs(event.value) > CLEARING_MARGIN * backing
 
 
@@ -92,7 +91,7 @@ def accept_lasting_change(card: Any, time: int, suspect: bool) -> None:
             for slot in range(len(card.id)):
                 if card.time[slot] >= card.strain_time:
                     card.flags[slot] &= ~cards.SUSPECT
-                    card.spend_step[slot] = card.novelty_step[slot] = 0
+                    card.spend_evidence[slot] = card.novelty_evidence[slot] = 0
 
 
 @helper
@@ -102,5 +101,4 @@ def apply_verdict(card: Any, slot: int, kind: int) -> None:
         return
     if card.flags[slot] & (cards.SUSPECT | cards.FRAUD):
         card.flags[slot] = card.flags[slot] & ~(cards.SUSPECT | cards.FRAUD) | cards.TRUSTED
-    card.spend_step[slot] = min(card.spend_step[slot], 0)
-    card.novelty_step[slot] = min(card.novelty_step[slot], 0)
+    card.spend_evidence[slot] = card.novelty_evidence[slot] = 0

@@ -202,12 +202,11 @@ def _judge(
     group = amounts.against_card(card, event, level, memory.expiry, model, work, reading)
     amounts.against_neighbours(card, level, event.time % DAY * 256 // DAY if timed else -1, work, reading)
     found = habits.novelty(card, event, norms, work, reading)
-    earlier_spend, earlier_novelty = 0.0, 0.0
     if flags & cards.ATTEMPT:
         found |= habits.velocity(card, event, timed, norms, work, reading)
-        earlier_spend, earlier_novelty = evidence.recent_hours(card, event.time, level, work, reading)
-    if not flags & cards.ATTEMPT:
-        reading.merchant_novelty = reading.category_novelty = reading.country_novelty = 0
+        evidence.recall(card, event.time, level, work, reading)
+    else:
+        habits.excuse_novelty(reading)
     reading.hour = event.time % DAY * 24 / DAY if timed else -1
     reading.history = math.log1p(reading.baseline)
     reading.declined = event.status == Status.DECLINED
@@ -223,12 +222,11 @@ def _judge(
         reading.merchant_genuine_days = (event.time - merchant.last_genuine) / DAY
 
     familiar = reading.amount > 1 and amounts.is_familiar(card, event, level, work)
-    outcome.degree = _grade(reading, values, model, earlier_spend, earlier_novelty, familiar)
-    if outcome.flags & features.TRAVELLING and reading.rarity:
-        reading.merchant_novelty = reading.category_novelty = reading.country_novelty = 0
-        reading.hour_rarity = 0
-        outcome.unexcused = outcome.degree
-        outcome.degree = _grade(reading, values, model, earlier_spend, 0.0, familiar)
+    outcome.degree = _grade(reading, values, model, familiar)
+    if outcome.flags & features.TRAVELLING:
+        habits.excuse_novelty(reading)
+        reading.hour_rarity = reading.novelty_evidence = 0
+        outcome.unexcused, outcome.degree = outcome.degree, _grade(reading, values, model, familiar)
     outcome.flags |= features.COLD if reading.baseline < COLD_BELOW else 0
     foreign = event.currency and norms.currency and event.currency != norms.currency
     if event.currency and (foreign or reading.baseline < reading.known / 2):
@@ -237,13 +235,10 @@ def _judge(
 
 
 @helper
-def _grade(
-    reading: Any, values: np.ndarray, model: Arrays, spend: float, novelty: float, familiar: bool
-) -> float:
-    evidence.fuse(reading, spend, novelty, familiar)
-    return evidence.degree_of(
-        model.degrees, evidence.rank(model.trees, values) if len(model.trees) else float(reading.rule)
-    )
+def _grade(reading: Any, values: np.ndarray, model: Arrays, familiar: bool) -> float:
+    evidence.fuse(reading, familiar)
+    score = evidence.rank(model.trees, values) if len(model.trees) else float(reading.rule)
+    return evidence.degree_of(model.degrees, score)
 
 
 @helper
@@ -289,12 +284,13 @@ def _learn(card: Any, slot: int, event: Any, flags: int, reading: Any, outcome: 
     card.country[slot] = amounts.short_key(event.country)
     card.currency[slot] = amounts.short_key(event.currency)
     card.clock[slot] = event.time % DAY * 256 // DAY
-    scale = evidence.STEP_SCALE if flags & cards.ATTEMPT else 0.0
-    card.spend_step[slot] = round(reading.spend_step * scale)
-    card.novelty_step[slot] = round(reading.novelty_step * scale)
+    card.spend_evidence[slot] = reading.spend_after * evidence.STORED_SCALE + 0.5
+    card.novelty_evidence[slot] = reading.novelty_after * evidence.STORED_SCALE + 0.5
     lifecycle.set_value(card, slot, abs(event.value))
     if flags & cards.SPENT:
         lifecycle.accept_lasting_change(card, event.time, suspect)
+        if not suspect:
+            habits.remember(card, event)
 
 
 @helper
