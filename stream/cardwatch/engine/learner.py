@@ -158,7 +158,7 @@ class Learner:
         self.groups.learn_regions(samples)
         self.groups.forget(progress.clock, self.merchants)
         self.calibration.count(samples)
-        self.sample.add(samples, self.model.trees, progress.clock - self.settings.label_horizon_days * DAY)
+        self.sample.add(samples, self.model.trees, progress.clock, self.settings.label_horizon_days * DAY)
         histograms, norms = self.amounts.update(samples, progress.clock)
         rate = min(max(SAMPLES_AT_FIRST / progress.seen, SAMPLE_RATE), 1)
         norms["sample_rate"] = min(rate, MOST_SAMPLES_A_DAY / max(self.merchants.daily_traffic, 1))
@@ -167,8 +167,9 @@ class Learner:
         self._calibrate()
 
     def _calibrate(self) -> None:
-        degrees = self.calibration.degrees(self.sample, self.progress.clock, ranked=len(self.model.trees) > 0)
-        self.model = replace(self.model, degrees=degrees)
+        norms = self.model.norms.copy()
+        degrees, norms["suspect_score"] = self.calibration.calibrate(self.sample, self.progress.clock, self.ranker.trained_until)
+        self.model = replace(self.model, degrees=degrees, norms=norms)
 
     def state(self) -> storage.State:
         parts = {name: saved(getattr(self, name)) for name in (*_PARTS, "progress")}

@@ -58,6 +58,7 @@ NORMS = np.dtype(
     [
         ("currency", "u8"),  # the commonest
         ("sample_rate", "f8"),
+        ("suspect_score", "f8"),  # the fused score that about one transaction in 100 reaches
         ("shift", "f8"),
         ("new_merchant", "f8"),  # the share of purchases at a merchant new to the card
         ("rare_merchant", "f8"),
@@ -69,7 +70,7 @@ NORMS = np.dtype(
 
 
 def starting_norms() -> np.ndarray:
-    return np.array([(0, 1.0, 0.0, 0.4, 0.5, 0.2, 0.5, 0.03)], NORMS)
+    return np.array([(0, 1.0, 2.0, 0.0, 0.4, 0.5, 0.2, 0.5, 0.03)], NORMS)
 
 
 def starting_degrees() -> np.ndarray:

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cardwatch.engine.features import FEATURES
 from cardwatch.engine.model import LOWEST_SCORE, SCORE_GRID, SCORE_POINTS, SCORE_STEP, starting_degrees
-from cardwatch.engine.population.sample import Sample
+from cardwatch.engine.population.sample import SET_ASIDE, Sample, is_set_aside
+from cardwatch.records.alert import GRADE_DEGREES
 from cardwatch.records.events import DAY, Kind
 
 # The starting degrees count as this many transactions, so the first minutes are graded too.
@@ -49,26 +51,41 @@ class Calibration:
         usual = np.maximum(np.median(shares[week], axis=1), 10**-degrees) * counts[:, :1]
         return days[(counts[:, 1:] > times * usual + more).any(axis=1)]
 
-    def degrees(self, sample: Sample, clock: int, ranked: bool) -> np.ndarray:
-        """The degree at each point of the score grid."""
+    def calibrate(self, sample: Sample, clock: int, trained_until: int) -> tuple[np.ndarray, float]:
+        """The degree at each point of the score grid, and the fused score that makes a suspect.
+
+        `trained_until` is the time of the last row that the ranker saw, or 0 if there is no ranker.
+        """
         rows = sample.rows.used
         times, weights = rows["time"].copy(), 1 / rows["chance"].astype(float)
-        weights[(rows["verdict"] == Kind.FRAUD_LABEL) | np.isin(times // DAY, self.attack_days())] = 0
-        # Where frauds get reported, the latest transactions still hide theirs.
+        weights[np.isin(times // DAY, self.attack_days())] = 0
+        # Reported fraud stays in, so that the same transactions are suspect with labels or without.
+        rule = rows["features"][:, FEATURES.index("rule")]
+        degrees = _degrees_from(rule, _recent(weights, clock - times), ranked=False)
+        suspect_score = float(np.interp(GRADE_DEGREES[0], degrees, SCORE_GRID))
+        if not sample.reports:
+            return degrees, suspect_score
+
+        weights[rows["verdict"] == Kind.FRAUD_LABEL] = 0
+        # The latest transactions still hide their frauds.
         mature = times <= clock - sample.maturity
-        if sample.maturity and weights[mature].sum() >= weights.sum() / 2:
+        if trained_until or weights[mature].sum() >= weights.sum() / 2:
             weights[~mature] = 0
-        age = np.clip((clock - times) // DAY, 0, KEPT_DAYS)
-        enough = np.searchsorted(np.bincount(age, weights).cumsum(), RECENT_TRANSACTIONS)
-        weights[age > max(enough, RECENT_SPAN // DAY)] = 0
-
-        points = np.clip((rows["score"] - LOWEST_SCORE) / SCORE_STEP, 0, SCORE_POINTS - 1).astype(np.int64)
-        at_least = np.bincount(points, weights, SCORE_POINTS)[::-1].cumsum()[::-1]
-        samples_at_least = np.bincount(points[weights > 0], minlength=SCORE_POINTS)[::-1].cumsum()[::-1]
-        return _degrees_from(at_least, samples_at_least, ranked)
+        # Trees find the rows that they were trained on more ordinary than they will find new ones.
+        weights *= np.where(times > trained_until, 1, is_set_aside(rows["key"]) / SET_ASIDE)
+        return _degrees_from(rows["score"], _recent(weights, clock - times), trained_until > 0), suspect_score
 
 
-def _degrees_from(at_least: np.ndarray, samples_at_least: np.ndarray, ranked: bool) -> np.ndarray:
+def _recent(weights: np.ndarray, ages: np.ndarray) -> np.ndarray:
+    days = np.clip(ages // DAY, 0, KEPT_DAYS)
+    enough = np.searchsorted(np.bincount(days, weights).cumsum(), RECENT_TRANSACTIONS)
+    return weights * (days <= max(enough, RECENT_SPAN // DAY))
+
+
+def _degrees_from(scores: np.ndarray, weights: np.ndarray, ranked: bool) -> np.ndarray:
+    points = np.clip((scores - LOWEST_SCORE) / SCORE_STEP, 0, SCORE_POINTS - 1).astype(np.int64)
+    at_least = np.bincount(points, weights, SCORE_POINTS)[::-1].cumsum()[::-1]
+    samples_at_least = np.bincount(points[weights > 0], minlength=SCORE_POINTS)[::-1].cumsum()[::-1]
     start = starting_degrees()
     prior = 1e-9 if ranked else PRIOR_WEIGHT
     degrees = -np.log10((at_least + prior * 10**-start) / (at_least[0] + prior))

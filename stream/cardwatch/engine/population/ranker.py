@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from cardwatch import storage
-from cardwatch.engine.population.sample import Sample, scores_of
+from cardwatch.engine.population.sample import SET_ASIDE, Sample, is_set_aside, scores_of
 from cardwatch.engine.population.trees import fit_trees
 from cardwatch.records.events import Kind
 
@@ -34,7 +34,7 @@ class Ranker:
         fraud = rows["verdict"] == Kind.FRAUD_LABEL
         # Before the first reported fraud, labels may just not have been supplied.
         since = rows["time"][fraud].min(initial=clock)
-        usable = (rows["time"] >= since) & ((rows["time"] <= clock - sample.maturity) | fraud)
+        usable = (rows["time"] >= since) & (rows["time"] <= min(clock - sample.maturity, sample.latest))
         return partial(_contest, rows.compress(usable), trees, self.trained_until, self.round, sample.reports)
 
     def conclude(self, result: bytes) -> np.ndarray | None:
@@ -62,7 +62,8 @@ def _contest(rows: np.ndarray, present: np.ndarray, trained_until: int, round_: 
                 for candidate in (challenger, present)
             )
             if new > old + (0 if len(present) else LEAST_GAIN):
-                trees = fit_trees(features, fraud, weights)
+                used = fraud | ~is_set_aside(rows["key"])
+                trees = fit_trees(features[used], fraud[used], (weights / np.where(fraud, 1, 1 - SET_ASIDE))[used])
     until = int(rows["time"].max(initial=0))
     return storage.pack("ranker", {"round": round_, "reports": reports, "trees": trees, "until": until})
 

@@ -13,6 +13,7 @@ from cardwatch.records.events import Kind
 MOST_ROWS = 80_000
 MOST_FRAUDS = 20_000
 THINNING = 0.75
+SET_ASIDE = 0.25
 # A transaction counts as genuine once this share of reports would have come.
 MATURE_SHARE = 0.9
 _DELAYS_KEPT = 1000
@@ -40,22 +41,29 @@ def scores_of(features: np.ndarray, trees: np.ndarray) -> np.ndarray:
     return scores
 
 
+def is_set_aside(keys: np.ndarray) -> np.ndarray:
+    """Which genuine rows are kept from training, for calibration."""
+    return _draw(keys, -2) < SET_ASIDE
+
+
 @dataclass
 class Sample:
     rows: Table = field(default_factory=lambda: table_of(np.zeros(0, ROW)))
     admitted: float = 1.0  # the share of shards' samples that is kept
     thinnings: int = 0
+    latest: int = 0  # later transactions are here only if they have a label
     reports: int = 0
     delays: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     maturity: int = 0
 
-    def add(self, samples: np.ndarray, trees: np.ndarray, horizon: int) -> None:
+    def add(self, samples: np.ndarray, trees: np.ndarray, clock: int, horizon: int) -> None:
+        self.latest = clock
         samples = samples[_draw(samples["key"], 0) < self.admitted]
         rows = self._put(samples, trees)
         unreported = self.rows.rows["verdict"][rows] != Kind.FRAUD_LABEL
         self.rows.rows["chance"][rows[unreported]] = samples["chance"][unreported] * self.admitted
         if len(self.rows.used) > MOST_ROWS:
-            self._thin(horizon)
+            self._thin(clock - horizon)
 
     def add_examples(self, examples: np.ndarray, trees: np.ndarray) -> None:
         rows = self._put(examples, trees)

@@ -95,10 +95,10 @@ def accept_lasting_change(card: Any, time: int, suspect: bool) -> None:
 
 
 @helper
-def apply_verdict(card: Any, slot: int, kind: int) -> None:
-    if kind == Kind.FRAUD_LABEL:
+def apply_verdict(card: Any, slot: int, fraud: bool, alerted: bool) -> None:
+    if fraud:
         card.flags[slot] = card.flags[slot] & ~cards.TRUSTED | cards.FRAUD
         return
-    if card.flags[slot] & (cards.SUSPECT | cards.FRAUD):
+    if alerted or card.flags[slot] & (cards.SUSPECT | cards.FRAUD):
         card.flags[slot] = card.flags[slot] & ~(cards.SUSPECT | cards.FRAUD) | cards.TRUSTED
     card.spend_evidence[slot] = card.novelty_evidence[slot] = 0

@@ -13,9 +13,10 @@ from cardwatch.engine.scoring.travel import check_travel
 from cardwatch.engine.table import Table, find, place
 from cardwatch.outliers.kernels import window
 from cardwatch.outliers.kernels.compiler import helper, kernel
+from cardwatch.records.alert import GRADE_DEGREES
 from cardwatch.records.events import DAY, Channel, Kind, Status
 
-SUSPECT_DEGREE = 2.0
+ALERT_DEGREE = GRADE_DEGREES[0]
 COLD_BELOW = 5
 # A burst lists at most this many members.
 LONGEST_RUN = 64
@@ -143,7 +144,7 @@ def _take_transaction(
         if not settles:
             card.id[slot] = event.original if flags & cards.UNAUTHORISED else event.id
             card.time[slot] = event.time
-        _learn(card, slot, event, flags, reading, outcome)
+        _learn(card, slot, event, flags, reading, model.norms[0].suspect_score)
     card.last_time = max(card.last_time, event.time)
     if flags & cards.ATTEMPT and not settles:
         card.count += 1
@@ -275,9 +276,10 @@ def _decide_alert(card: Any, event: Any, memory: Memory, outcome: Any) -> None:
 
 
 @helper
-def _learn(card: Any, slot: int, event: Any, flags: int, reading: Any, outcome: Any) -> None:
+def _learn(card: Any, slot: int, event: Any, flags: int, reading: Any, suspect_score: float) -> None:
     # A card's first purchases are all that is known of it, however odd they are among its peers.
-    suspect = outcome.degree >= SUSPECT_DEGREE and reading.baseline >= 3
+    # The ranker has no say here, or it would change the very features that it was trained on.
+    suspect = (reading.rule >= suspect_score and reading.baseline >= 3) or reading.travel_km > 0
     card.flags[slot] = flags | (cards.SUSPECT if suspect else 0)
     card.merchant[slot] = event.merchant
     card.category[slot] = amounts.short_key(event.category)
@@ -341,11 +343,11 @@ def _join(card: Any, slot: int, entry: Any, memory: Memory, outcome: Any) -> Non
     fraud = entry.verdict == Kind.FRAUD_LABEL
     time = card.time[slot] if slot >= 0 else entry.time
     if slot >= 0:
-        lifecycle.apply_verdict(card, slot, np.int64(entry.verdict))
+        lifecycle.apply_verdict(card, slot, fraud, entry.degree >= ALERT_DEGREE)
     if fraud and time:
         if time - card.report_time > REPORT_GAP:
             outcome.flags |= features.REPORTED
         card.report_time = max(card.report_time, time)
     # Other genuine verdicts tell the learner no more than the absence of a report does.
-    if memory.learning and entry.time and (fraud or entry.overturned or entry.degree >= SUSPECT_DEGREE):
+    if memory.learning and entry.time and (fraud or entry.overturned or entry.degree >= ALERT_DEGREE):
         send_example(entry, card.key, memory.outbox)
