@@ -45,7 +45,8 @@ def _install(program: str) -> None:
     try:
         for command in commands:
             print(f"Installing {program}: {shlex.join(command)}", file=sys.stderr)
-            subprocess.run(command, stdout=sys.stderr, check=True)
+            # One unreachable source fails an update, though the others may have the package.
+            subprocess.run(command, stdout=sys.stderr, check="update" not in command)
     except (OSError, subprocess.CalledProcessError):
         raise SystemExit(
             f"{program} is missing and could not be installed. Install it, then try again:\n"

@@ -6,15 +6,15 @@ import sys
 import uuid
 
 import pytest
-from devtools.workers import wait_for
 from jsonschema import Draft202012Validator
-from tests.support.workers import TrappedWorker
 
 from cardwatch.agents.publisher import publishing
 from cardwatch.agents.worker_settings import WorkerSettings
+from devtools.workers import wait_for
 from tests.support.docs import block, run_shell, shell_environment
 from tests.support.program import cardwatch, variables_of
 from tests.support.records import send_odd_card, send_transactions, stored_records
+from tests.support.workers import TrappedWorker
 
 PAGE = "docs/alerts.md"
 LONDON = {"country": "GB", "merchant_id": "m-home", "category": "groceries"}

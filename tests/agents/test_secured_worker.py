@@ -5,20 +5,20 @@ import shutil
 import tomllib
 
 import pytest
-from devtools.workers import wait_for
 from kafka import TopicPartition
 from kafka.admin import OffsetSpec
-from tests.support.workers import TrappedWorker
 
 from cardwatch.agents.delivery.layout import worker_topics
 from cardwatch.agents.grants import worker_grants
 from cardwatch.agents.settings import KafkaSettings
 from cardwatch.agents.topics import ensure_topics
 from cardwatch.agents.worker_settings import WorkerSettings
+from devtools.workers import wait_for
 from tests.support.docs import ROOT, block, run_shell
 from tests.support.program import cardwatch
 from tests.support.records import ODD_AMOUNT, send_odd_card, stored_records
 from tests.support.secured import KEY_PASSWORD, PASSWORD
+from tests.support.workers import TrappedWorker
 
 PAGE = "docs/security.md"
 SECRET = "the-key-for-tokens"

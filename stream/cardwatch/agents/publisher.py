@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from zlib import crc32
 
 from aiokafka import AIOKafkaProducer
@@ -51,17 +51,10 @@ class Publisher:
     async def _deliver(self, keys: Sequence[bytes], values: Sequence[bytes], headers: Headers) -> None:
         batches = self._build(keys, values, headers)
         deliveries = []
-        try:
-            # An idempotent producer would retry for ever.
-            async with asyncio.timeout(self._timeout):
-                for partition, batch in batches:
-                    queued = await self._producer.send_batch(batch, self._topic, partition=partition)
-                    deliveries.append(queued)
-                await asyncio.gather(*deliveries)
-        except TimeoutError:
-            raise CardwatchError(
-                f"Kafka confirmed nothing for {self._timeout:g} s: it is unreachable or short of replicas."
-            ) from None
+        async with _deadline(self._timeout):
+            for partition, batch in batches:
+                deliveries.append(await self._producer.send_batch(batch, self._topic, partition=partition))
+            await asyncio.gather(*deliveries)
 
     def _build(
         self, keys: Sequence[bytes], values: Sequence[bytes], headers: Headers
@@ -110,16 +103,19 @@ def prepare_input(settings: KafkaSettings, role: Role, notify: Callable[[str], N
 @contextmanager
 def publishing(settings: KafkaSettings, topic: str, rate: float | None = None) -> Iterator[Publisher]:
     """A publisher to a topic that exists, sending at most `rate` records a second."""
+    timeout = settings.delivery_timeout_seconds
 
-    async def start() -> AIOKafkaProducer:
-        producer = AIOKafkaProducer(
+    async def create() -> AIOKafkaProducer:
+        return AIOKafkaProducer(
             **client_options(settings),
             enable_idempotence=True,
             max_batch_size=BATCH_BYTES,
-            request_timeout_ms=int(settings.delivery_timeout_seconds * 2000),
+            request_timeout_ms=int(timeout * 2000),
         )
-        await asyncio.wait_for(producer.start(), settings.delivery_timeout_seconds)
-        return producer
+
+    async def start() -> None:
+        async with _deadline(timeout):
+            await producer.start()
 
     async def stop() -> None:
         # Records are still in flight only after a failure, and `stop` would wait for them.
@@ -128,8 +124,21 @@ def publishing(settings: KafkaSettings, topic: str, rate: float | None = None) -
         await producer.client.close()
 
     with explained(), blocking_loop() as loop:
-        producer = loop.run(start())
+        producer = loop.run(create())
         try:
-            yield Publisher(loop, producer, topic, settings.delivery_timeout_seconds, rate)
+            loop.run(start())
+            yield Publisher(loop, producer, topic, timeout, rate)
         finally:
             loop.run(stop())
+
+
+@asynccontextmanager
+async def _deadline(seconds: float) -> AsyncIterator[None]:
+    """An idempotent producer would retry for ever."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise CardwatchError(
+            f"Kafka confirmed nothing for {seconds:g} s: it is unreachable or short of replicas."
+        ) from None
