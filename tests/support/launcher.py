@@ -53,11 +53,11 @@ def _set_traps():
         if _sprung("raise-in-batch"):
             fill(self, sheet, start, stop // 2, watermark)
             raise RuntimeError("raised in mid-batch")
-        if _sprung("block-the-loop"):
-            time.sleep(3600)
         fill(self, sheet, start, stop, watermark)
 
     async def trapped_commit(self):
+        if _sprung("block-the-loop"):
+            time.sleep(3600)
         _signal_if("die-before-commit", signal.SIGKILL)
         _signal_if("freeze-before-commit", signal.SIGSTOP)
         await commit(self)

@@ -61,8 +61,8 @@ async def _work(process: Process, deployment: Deployment, fixed: Model | None, m
             log.info("Compiling the scorers. This happens once.")
         await asyncio.to_thread(rehearse, settings, learning=fixed is None)
         _tune_interpreter()
-        shared = Shared(settings, layout, uploader, admin, process.watchdog.pulse)
-        worker = Worker(shared, deployment, fixed, metrics, process.watchdog, process.fail)
+        shared = Shared(settings, layout, uploader, admin, metrics, process.watchdog.pulse)
+        worker = Worker(shared, deployment, fixed, process.watchdog, process.fail)
         process.unready, process.in_group = lambda: worker.unready, True
         worker.start(intake)
         while process.status is None:

@@ -21,7 +21,7 @@ from cardwatch.agents.learn import Teacher
 from cardwatch.agents.score import Scorer
 from cardwatch.agents.watchdog import Watchdog
 from cardwatch.engine.model import Model
-from cardwatch.metrics.recorder import LEARNER, Metrics, Stage
+from cardwatch.metrics.recorder import Stage
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +39,13 @@ class Worker:
         shared: Shared,
         deployment: Deployment,
         fixed: Model | None,
-        metrics: Metrics,
         watchdog: Watchdog,
         fail: Callable[[BaseException], None],
     ) -> None:
         self._shared, self._deployment, self._fixed = shared, deployment, fixed
         self._settings, self._layout = shared.settings, shared.layout
-        self._metrics, self._watchdog, self._fail = metrics, watchdog, fail
-        self._router = Router(self._settings, self._layout, metrics, watchdog.pulse)
+        self._metrics, self._watchdog, self._fail = shared.metrics, watchdog, fail
+        self._router = Router(self._settings, self._layout, shared.metrics, watchdog.pulse)
         self._owners: dict[TopicPartition, tuple[Owner, asyncio.Task[None]]] = {}
         self._committed: dict[TopicPartition, int] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -60,11 +59,16 @@ class Worker:
     def unready(self) -> str | None:
         if not self._joined:
             return "joining"
-        return "restoring" if any(not owner.replica for owner, _ in list(self._owners.values())) else None
+        return "restoring" if any(not owner.restored for owner, _ in list(self._owners.values())) else None
 
     def start(self, producer: AIOKafkaProducer) -> None:
         self._watchdog.pulse(JOINING)
-        for work in (self._app.start(), self._router.run(producer), self._commit_often(), self._show_often()):
+        for work in (
+            self._app.start(),
+            self._router.run(producer),
+            self._commit_often(),
+            self._show_lag_often(),
+        ):
             self._spawn(work)
 
     async def stop(self) -> None:
@@ -138,10 +142,9 @@ class Worker:
         owner, task = self._owners.pop(partition)
         owner.stop()
         self._watchdog.forget(owner.place.name)
-        self._metrics.release(self._label(partition))
 
         async def finish() -> None:
-            await asyncio.wait([task], timeout=_FINISH_SECONDS if owner.replica else 0)
+            await asyncio.wait([task], timeout=_FINISH_SECONDS if owner.restored else 0)
             task.cancel()
 
         return finish()
@@ -189,22 +192,14 @@ class Worker:
                 )
                 self._committed |= moved
 
-    async def _show_often(self) -> None:
+    async def _show_lag_often(self) -> None:
         stages: dict[str, Stage] = {self._layout.events: "score", self._layout.observations: "learn"}
         while True:
             lag: Counter[Stage] = Counter()
             for partition, feed in self._app.feeds.items():
                 lag[stages.get(partition.topic, "intake")] += feed.lag
             self._metrics.show_lag(lag)
-            for partition, (owner, _) in self._owners.items():
-                if owner.replica:
-                    owner.replica.processor.show()
-                    self._metrics.show_snapshot(self._label(partition), owner.saved_at)
-                    self._metrics.show_restore(self._label(partition), owner.restore_seconds)
             await asyncio.sleep(_REPORT_SECONDS)
-
-    def _label(self, partition: TopicPartition) -> int | str:
-        return LEARNER if partition == self._layout.learner.log else partition.partition
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def report(task: asyncio.Task[None]) -> None:

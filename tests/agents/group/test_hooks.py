@@ -9,16 +9,19 @@ import faust
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import ProducerFenced
 from aiokafka.structs import OffsetAndMetadata
 
 import cardwatch.agents
 from cardwatch.agents.app import build_app
 from cardwatch.agents.delivery.layout import Layout, worker_topics
+from cardwatch.agents.delivery.transport import Record, commit, open_producer
 from cardwatch.agents.group import hooks
 from cardwatch.agents.group.feed import Feed
 from cardwatch.agents.publisher import publishing
-from cardwatch.agents.topics import ensure_topics
+from cardwatch.agents.topics import Topic, ensure_topics
 from cardwatch.agents.worker_settings import WorkerSettings
+from tests.support.records import stored_records
 
 OVERRIDES = {
     hooks.GroupApp: ["_crash", "_on_agent_error", "_create_directories"],
@@ -52,6 +55,24 @@ def test_no_other_module_reaches_into_a_library():
             and ast.unparse(node.value) not in ("self", "cls", "os")
         ]
         assert path.name == "hooks.py" or not private, path
+
+
+def test_a_producer_that_is_fenced_in_the_background_says_so(kafka):
+    topic = kafka.topic("alerts")
+    ensure_topics(kafka, [Topic(topic)])
+
+    async def exercise():
+        async with open_producer(kafka, transactional_id=topic) as zombie:
+            await commit(zombie, [Record(topic, b"first")])
+            assert hooks.transaction_failure(zombie) is None
+            async with open_producer(kafka, transactional_id=topic):
+                # So many that sending waits, and finds the producer broken.
+                for _ in range(2):
+                    with pytest.raises(ProducerFenced):
+                        await commit(zombie, [Record(topic, bytes(200_000))] * 5)
+
+    asyncio.run(exercise())
+    assert [record.value for record in stored_records(kafka, topic)] == [b"first"]
 
 
 def test_an_agent_gets_whole_fetches_from_where_its_feed_stands(kafka, tmp_path, monkeypatch):

@@ -25,6 +25,7 @@ class Place:
     """Where one shard, or the learner, keeps its things."""
 
     name: str
+    label: int | str  # in metrics
     log: TopicPartition
     checkpoints: TopicPartition
     snapshots: TopicPartition
@@ -41,10 +42,10 @@ class Layout:
         self.checkpoints = f"{self.name}.checkpoints"
         self.deployment = f"{self.name}.deployment"
         self.logs = [TopicPartition(self.events, shard) for shard in range(shards)]
-        self.learner = self._place("learner", TopicPartition(self.observations, 0), shards)
+        self.learner = self._place("learner", "learner", TopicPartition(self.observations, 0), shards)
 
     def shard(self, number: int) -> Place:
-        return self._place(f"shard-{number}", self.logs[number], number)
+        return self._place(f"shard-{number}", number, self.logs[number], number)
 
     @property
     def internal_topics(self) -> list[Topic]:
@@ -57,9 +58,9 @@ class Layout:
             Topic(self.deployment, 1, _COMPACTED, ("READ", "WRITE")),
         ]
 
-    def _place(self, name: str, log: TopicPartition, slot: int) -> Place:
+    def _place(self, name: str, label: int | str, log: TopicPartition, slot: int) -> Place:
         checkpoints, snapshots = TopicPartition(self.checkpoints, slot), TopicPartition(self.snapshots, slot)
-        return Place(name, log, checkpoints, snapshots, f"{self.name}.{name}")
+        return Place(name, label, log, checkpoints, snapshots, f"{self.name}.{name}")
 
 
 def worker_topics(settings: WorkerSettings) -> list[Topic]:

@@ -14,9 +14,10 @@ from cardwatch.agents.delivery.layout import Layout, Place
 from cardwatch.agents.delivery.processor import Outbox
 from cardwatch.agents.delivery.recovery import Build, Replica, recover
 from cardwatch.agents.delivery.snapshots import Checkpoint, Manifest, write_snapshot
-from cardwatch.agents.delivery.transport import open_producer, open_reader, send
+from cardwatch.agents.delivery.transport import commit, open_producer, open_reader
 from cardwatch.agents.group.feed import Feed, nap
 from cardwatch.agents.worker_settings import WorkerSettings
+from cardwatch.metrics.recorder import Metrics
 from cardwatch.storage import DamagedError
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 _TRANSACTION_TIMEOUT_MS = 10_000
 # Work that nobody is waiting for shares a transaction with what follows it.
 _COMMIT_SECONDS = 0.1
+_SHOW_SECONDS = 0.5
 # A log this long replays in about a second. A large state waits for half its own size.
 _SNAPSHOT_LOG_BYTES = 32 * 2**20
 
@@ -37,6 +39,7 @@ class Shared:
     layout: Layout
     uploader: AIOKafkaProducer
     admin: AIOKafkaAdminClient
+    metrics: Metrics
     pulse: Callable[[str], None]
     # One snapshot at a time, since each holds two more copies of a state.
     snapshot_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -47,8 +50,7 @@ class Owner:
 
     def __init__(self, shared: Shared, place: Place, build: Build) -> None:
         self.place = place
-        self.replica: Replica | None = None  # once restored
-        self.restore_seconds = 0.0
+        self.restored = False
         self._shared, self._build = shared, build
         self._wake = asyncio.Event()
         self.feed = Feed(place.log, self._wake)
@@ -57,16 +59,10 @@ class Owner:
         self._trimming: asyncio.Task[None] | None = None
         self._stopping = False
 
-    @property
-    def saved_at(self) -> float:
-        """When the newest snapshot was taken; now, if nothing has happened since."""
-        return (
-            self._saved_at if self._upload or (self.replica and self.replica.unsaved_bytes) else time.time()
-        )
-
     def stop(self) -> None:
         """End after the transaction in flight, if any."""
         self._stopping = True
+        self._shared.metrics.release(self.place.label)
         self._wake.set()
 
     async def run(self) -> None:
@@ -79,27 +75,32 @@ class Owner:
             retry_backoff_ms=20,
         ) as producer:
             async with open_reader(settings, self._pulse) as reader:
-                replica = self.replica = await recover(reader, layout, self.place, self._build)
-            self.restore_seconds = time.monotonic() - started
+                replica = await recover(reader, layout, self.place, self._build)
+            if self._stopping:
+                return
+            self.restored, seconds = True, time.monotonic() - started
+            self._shared.metrics.show_restore(self.place.label, seconds)
             self._saved_at = replica.checkpoint.snapshots[-1].time or time.time()
-            log.info("Restored %s in %.1f s.", self.place.name, self.restore_seconds)
+            log.info("Restored %s in %.1f s.", self.place.name, seconds)
             self.feed.open(replica.checkpoint.offset)
             try:
                 await self._follow(replica, producer)
             except DamagedError as error:
                 raise refusals.state_lost(layout, f"in {self.place.log.topic}, {error}") from None
             finally:
-                self.replica = None
                 if self._upload:
                     self._upload.cancel()
 
     async def _follow(self, replica: Replica, producer: AIOKafkaProducer) -> None:
-        outbox, due = Outbox(), None
+        outbox, due, shown_at = Outbox(), None, 0.0
         while not self._stopping:
+            if time.monotonic() - shown_at >= _SHOW_SECONDS:
+                shown_at = time.monotonic()
+                self._show(replica)
             if self.feed.pulse():
                 self._pulse()
             records, offset = self.feed.take(), self.feed.position or 0
-            replica.apply(records, outbox)
+            await replica.apply(records, outbox)
             replica.processor.attend(outbox)
             manifest = self._upload.result() if self._upload and self._upload.done() else None
             if due is None and (records or outbox.records):
@@ -118,14 +119,7 @@ class Owner:
         snapshots = replica.checkpoint.snapshots
         checkpoint = Checkpoint(offset, (snapshots[-1], new) if new else snapshots)
         replica.processor.seal(outbox)
-        await producer.begin_transaction()
-        try:
-            await send(producer, [*outbox.records, checkpoint.record(self.place)])
-        except Exception:
-            # Only to release the readers sooner: the next owner's start aborts it anyway.
-            await asyncio.gather(asyncio.wait_for(producer.abort_transaction(), 1), return_exceptions=True)
-            raise
-        await producer.commit_transaction()
+        await commit(producer, [*outbox.records, checkpoint.record(self.place)])
         replica.checkpoint = checkpoint
         for report in outbox.on_commit:
             report()
@@ -145,8 +139,13 @@ class Owner:
             turn.release()
             self._wake.set()
 
-        upload = write_snapshot(self._shared.uploader, self.place, replica.snapshot(), checkpoint.offset)
         await turn.acquire()
+        try:
+            state = await replica.snapshot()
+        except BaseException:
+            turn.release()
+            raise
+        upload = write_snapshot(self._shared.uploader, self.place, state, checkpoint.offset)
         self._upload = asyncio.create_task(upload)
         self._upload.add_done_callback(finished)
 
@@ -159,6 +158,12 @@ class Owner:
             )
         except errors.KafkaError as error:
             log.warning("Could not trim the topics of %s; the next snapshot will: %s", self.place.name, error)
+
+    def _show(self, replica: Replica) -> None:
+        """While nothing has happened since the newest snapshot, it is as good as new."""
+        metrics, current = self._shared.metrics, not (self._upload or replica.unsaved_bytes)
+        replica.processor.show()
+        metrics.show_snapshot(self.place.label, time.time() if current else self._saved_at)
 
     def _pulse(self) -> None:
         if not self._stopping:

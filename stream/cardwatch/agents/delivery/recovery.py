@@ -23,21 +23,26 @@ Build = Callable[[State | None], Processor]
 
 @dataclass
 class Replica:
-    """A log's state in memory, and the last checkpoint committed for it."""
+    """A log's state in memory, and the last checkpoint committed for it.
+
+    Its work runs on a thread, one call at a time. The kernels release the GIL, so intake and the other
+    shards go on meanwhile.
+    """
 
     processor: Processor
     assembler: Assembler
     checkpoint: Checkpoint
     unsaved_bytes: int = 0  # of log since the newest snapshot
 
-    def apply(self, records: Sequence[Received], outbox: Outbox | None) -> None:
+    async def apply(self, records: Sequence[Received], outbox: Outbox | None) -> None:
         if records:
             self.unsaved_bytes += sum(len(record.value or b"") for record in records)
-            self.processor.apply(self.assembler.entries(records), outbox)
+            await asyncio.to_thread(lambda: self.processor.apply(self.assembler.entries(records), outbox))
 
-    def snapshot(self) -> State:
+    async def snapshot(self) -> State:
         self.unsaved_bytes = 0
-        return {"processor": self.processor.state(), "unfinished": dict(self.assembler.unfinished)}
+        state = await asyncio.to_thread(self.processor.state)
+        return {"processor": state, "unfinished": dict(self.assembler.unfinished)}
 
 
 async def recover(reader: Reader, layout: Layout, place: Place, build: Build) -> Replica:
@@ -63,7 +68,7 @@ async def _rebuild(reader: Reader, place: Place, checkpoint: Checkpoint, build: 
     processor = await asyncio.to_thread(build, state.pop("processor", None))
     replica = Replica(processor, Assembler(state.get("unfinished")), Checkpoint(checkpoint.offset, snapshots))
     async for records in reader.read(place.log, snapshots[-1].offset, checkpoint.offset):
-        replica.apply(records, None)
+        await replica.apply(records, None)
     return replica
 
 

@@ -11,6 +11,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 
 from cardwatch.agents.connection import client_options, explain
 from cardwatch.agents.group.feed import Received
+from cardwatch.agents.group.hooks import transaction_failure
 from cardwatch.agents.settings import KafkaSettings
 from cardwatch.errors import CardwatchError
 
@@ -96,6 +97,20 @@ def _failure(topic: str, error: errors.KafkaError) -> Exception:
         f"Kafka refused a record for {topic} ({error}). Nothing is lost: check that topic's settings, "
         "such as max.message.bytes and cleanup.policy, and start the worker again."
     )
+
+
+async def commit(producer: AIOKafkaProducer, records: Sequence[Record]) -> None:
+    """Publish all the records or none. After an error the producer is of no more use."""
+    try:
+        await producer.begin_transaction()
+        await send(producer, records)
+        await producer.commit_transaction()
+    except Exception:
+        if cause := transaction_failure(producer):
+            raise cause from cause.__cause__
+        # Only to release the readers sooner: the next owner's start aborts it anyway.
+        await asyncio.gather(asyncio.wait_for(producer.abort_transaction(), 1), return_exceptions=True)
+        raise
 
 
 async def send_until_sent(producer: AIOKafkaProducer, records: Sequence[Record]) -> list[int]:

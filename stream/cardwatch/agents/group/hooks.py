@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 import faust
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.structs import OffsetAndMetadata
 from faust.app import BootStrategy
@@ -101,6 +101,12 @@ async def committed_offsets(
 ) -> dict[TopicPartition, OffsetAndMetadata]:
     """The group's offsets with their metadata, which the public call leaves out."""
     return await consumer._coordinator.fetch_committed_offsets(list(partitions))
+
+
+def transaction_failure(producer: AIOKafkaProducer) -> BaseException | None:
+    """What broke the producer in the background. Calls after that only say that they are not allowed."""
+    waiter = producer._txn_manager.wait_for_transaction_end()
+    return waiter.exception() if waiter and waiter.done() and not waiter.cancelled() else None
 
 
 def skip_record_wrapping() -> None:
