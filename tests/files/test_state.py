@@ -116,8 +116,8 @@ def test_no_alert_is_lost_when_stdout_closes(run, state):
 def test_no_alert_is_lost_when_the_run_is_killed(run, state, traffic):
     source = run.file(traffic[0])
     whole = run(source)
-    assert len(whole.stdout) > 100_000  # more than a pipe holds, so the run can't finish unread
-    with start_cardwatch("run", source, "--state", state) as process:
+    assert len(whole.stdout) > 20_000  # more than the pipe holds, so the run can't finish unread
+    with start_cardwatch("run", source, "--state", state, pipesize=4096) as process:
         assert process.stdout.readline()
         process.kill()
     assert run(source, "--state", state).alerts == whole.alerts
