@@ -54,7 +54,7 @@ def main():
     parser.add_argument("--seconds", type=int, default=45)
     arguments = parser.parse_args()
     count = arguments.rate * (arguments.seconds + SETTLING_SECONDS)
-    transactions = Simulator(10_000, seed=1).take((HISTORY + count) // 15_000 + 1).transactions
+    transactions = Simulator(4000, seed=1).take((HISTORY + count) // 6000 + 1).transactions
     history, live = transactions.head(HISTORY), transactions.slice(HISTORY, count)
     with full_speed_broker() as broker, cluster_on(broker, snapshot_seconds=10) as cluster:
         worker = cluster.start()

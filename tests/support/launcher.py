@@ -64,10 +64,9 @@ def _set_traps():
         _signal_if("die-after-commit", signal.SIGKILL)
 
     async def trapped_send_chunks(producer, chunks):
-        if Path("die-in-snapshot").exists():
-            await send_chunks(producer, chunks[:1])
-            _signal_if("die-in-snapshot", signal.SIGKILL)
-        return await send_chunks(producer, chunks)
+        offsets = await send_chunks(producer, chunks)
+        _signal_if("die-in-snapshot", signal.SIGKILL)
+        return offsets
 
     async def trapped_read_checkpoint(reader, place):
         checkpoint = await read_checkpoint(reader, place)

@@ -20,6 +20,7 @@ from cardwatch.agents.delivery.recovery import recover
 from cardwatch.agents.delivery.snapshots import read_checkpoint
 from cardwatch.agents.delivery.transport import open_reader
 from cardwatch.agents.learn import Teacher
+from cardwatch.agents.pacing import Pacer
 from cardwatch.agents.publisher import publishing
 from cardwatch.agents.score import Scorer
 from cardwatch.agents.topics import admin_client, describe_topics, ensure_topics
@@ -197,7 +198,9 @@ class Trial:
         metrics = Metrics(CollectorRegistry())
 
         async def restore(reader, place):
-            build = partial(Scorer, self.settings, self.layout, metrics, self.model, place.log.partition)
+            build = partial(
+                Scorer, self.settings, self.layout, metrics, Pacer(False), self.model, place.log.partition
+            )
             return (await recover(reader, self.layout, place, build)).processor.shard
 
         return self._read(self._shard_places, restore)

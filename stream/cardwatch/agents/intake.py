@@ -20,12 +20,13 @@ from cardwatch.agents.delivery.entries import Entry, whole_record
 from cardwatch.agents.delivery.layout import INPUTS, Layout
 from cardwatch.agents.delivery.transport import Record, cut, send_until_sent
 from cardwatch.agents.group.feed import Feed, Received, nap
+from cardwatch.agents.pacing import Pacer
 from cardwatch.agents.settings import Role
 from cardwatch.agents.topics import HISTORY_HEADER
 from cardwatch.agents.worker_settings import WorkerSettings
 from cardwatch.metrics.recorder import Metrics
 from cardwatch.records.control import CUSTOMER_ACTIONS, Control
-from cardwatch.records.events import key_of
+from cardwatch.records.events import Kind, key_of
 from cardwatch.records.intake import EventStream, Intake, Reject
 from cardwatch.records.profile import Profile
 
@@ -71,12 +72,17 @@ class Router:
     """One for each worker, so that a backlog in several partitions is read in order of event time."""
 
     def __init__(
-        self, settings: WorkerSettings, layout: Layout, metrics: Metrics, pulse: Callable[[str], None]
+        self,
+        settings: WorkerSettings,
+        layout: Layout,
+        metrics: Metrics,
+        pacer: Pacer,
+        pulse: Callable[[str], None],
     ) -> None:
         self.sources: dict[TopicPartition, Source] = {}
         self.between_rounds = asyncio.Lock()
         self._settings, self._layout, self._metrics, self._pulse = settings, layout, metrics, pulse
-        self._intake = Intake(settings)
+        self._intake, self._pacer = Intake(settings), pacer
         self._wake = asyncio.Event()
 
     def add(self, partition: TopicPartition, name: str) -> Feed:
@@ -178,6 +184,9 @@ class Router:
         merged, counts = merge([queue for _, queue in waiting], limit)
         if merged is None:
             return
+        if self._pacer.active:
+            merged = self._paced(merged, now)
+            counts = np.bincount(merged.origins["source"], minlength=len(waiting)).tolist()
         for (source, queue), count in zip(waiting, counts, strict=True):
             source.queue = queue[count:]
         common = {"kind": "events", "sources": [source.name for source, _ in waiting], "sent": time.time()}
@@ -185,6 +194,14 @@ class Router:
         for shard in np.unique(shards).tolist():
             own = merged[np.flatnonzero(shards == shard)]
             entries[shard] += [common | own[part].state() for part in cut(own.sizes)]
+
+    def _paced(self, merged: Arrivals, now: float) -> Arrivals:
+        transactions = (merged.events.rows["kind"] < Kind.FRAUD_LABEL).cumsum()
+        count = int(transactions.searchsorted(self._pacer.allowance(now), "right"))
+        self._pacer.count(int(transactions[count - 1]) if count else 0)
+        if count < len(merged):
+            self._wake.set()
+        return merged[:count]
 
     def _reject_record(self, source: Source, reject: Reject) -> Record:
         topic, partition = source.feed.partition

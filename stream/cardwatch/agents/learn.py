@@ -16,7 +16,7 @@ from cardwatch.metrics.recorder import Metrics
 from cardwatch.storage import State
 
 # On a fast replay models come quicker than this, and only the latest is sent.
-_MODEL_SECONDS = 0.2
+_MODEL_SECONDS = 0.05
 
 
 class Teacher:
@@ -47,7 +47,7 @@ class Teacher:
         model = self.learner.model
         if model.version != self._sent_version and time.monotonic() - self._sent_at >= _MODEL_SECONDS:
             self._sent_version, self._sent_at = model.version, time.monotonic()
-            entry = {"kind": "model", "model": model.to_bytes()}
+            entry = {"kind": "model", "model": model.to_bytes(), "learned": self.learner.progress.updated_at}
             outbox.records += split_records(self._layout.logs, entry, "learner")
             outbox.urgent = True
         if self._training and self._training.done():

@@ -14,6 +14,7 @@ from cardwatch.agents.delivery.entries import Entry, split_records
 from cardwatch.agents.delivery.layout import Layout
 from cardwatch.agents.delivery.processor import Outbox
 from cardwatch.agents.outputs import alert_records, degree_records
+from cardwatch.agents.pacing import Pacer
 from cardwatch.agents.worker_settings import WorkerSettings
 from cardwatch.engine.model import Model
 from cardwatch.engine.shard import Scored, Shard, Sheet
@@ -37,6 +38,7 @@ class Scorer:
         settings: WorkerSettings,
         layout: Layout,
         metrics: Metrics,
+        pacer: Pacer,
         fixed: Model | None,
         number: int,
         state: State | None,
@@ -49,7 +51,8 @@ class Scorer:
             self.shard = Shard(settings, learning=self._learning)
         if fixed is not None:
             self.shard.adopt(fixed)
-        self._observed = False
+        self._pacer, self._observed = pacer, False
+        self._learned: int = state["learned"] if state else 0
         # For each source: the last offset applied; and how far it is in event time, and when it said so.
         self._marks: dict[str, int] = state["marks"] if state else {}
         self._clocks: dict[str, tuple[int, float]] = state["clocks"] if state else {}
@@ -66,9 +69,11 @@ class Scorer:
             elif self._learning:
                 for entry in run:
                     self.shard.adopt(Model.from_bytes(entry["model"]))
+                    self._learned = entry["learned"]
 
     def attend(self, outbox: Outbox) -> None:
-        """A shard does nothing by the clock."""
+        self._pacer.learned = max(self._pacer.learned, self._learned)
+        outbox.urgent |= self._observed and self._pacer.holding
 
     def seal(self, outbox: Outbox) -> None:
         if self._learning and self._observed:
@@ -77,7 +82,8 @@ class Scorer:
         self._observed = False
 
     def state(self) -> State:
-        return {"shard": self.shard.state(), "marks": dict(self._marks), "clocks": dict(self._clocks)}
+        sources = {"marks": dict(self._marks), "clocks": dict(self._clocks)}
+        return {"shard": self.shard.state(), "learned": self._learned, **sources}
 
     def show(self) -> None:
         self._metrics.show_shard(self._number, self.shard)

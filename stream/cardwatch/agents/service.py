@@ -17,8 +17,9 @@ from cardwatch.agents.connection import client_options, explained
 from cardwatch.agents.delivery.deployment import Deployment, settle
 from cardwatch.agents.delivery.layout import Layout, worker_topics
 from cardwatch.agents.delivery.owner import Shared
-from cardwatch.agents.delivery.transport import open_producer
+from cardwatch.agents.delivery.transport import open_producer, open_reader
 from cardwatch.agents.group.hooks import skip_record_wrapping
+from cardwatch.agents.pacing import Pacer
 from cardwatch.agents.process import Process
 from cardwatch.agents.topics import TopicInfo, admin_client
 from cardwatch.agents.worker import Worker
@@ -37,6 +38,8 @@ from cardwatch.records.tokens import fingerprint
 log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 1
+# A learner's log that is shorter than this may still be in its first backlog.
+_YOUNG_RECORDS = 1000
 
 
 async def serve(process: Process, model: Path | None, accept_loss: bool) -> None:
@@ -54,15 +57,18 @@ async def _work(process: Process, deployment: Deployment, fixed: Model | None, m
     admin = AIOKafkaAdminClient(**client_options(settings))
     await admin.start()
     layout = Layout(settings, deployment.shards)
+    async with open_reader(settings) as reader:
+        young = (await reader.bounds(layout.learner.log)).stop < _YOUNG_RECORDS
+    pacer = Pacer(active=young and fixed is None)
     process.spawn("cluster watch", lambda: _watch_cluster(process, layout, deployment))
-    async with open_producer(settings) as intake, open_producer(settings, compression_type="lz4") as uploader:
+    async with open_producer(settings) as intake, open_producer(settings) as uploader:
         # Before joining, so that no partition waits for the compiler.
         if not is_compiled():
             log.info("Compiling the scorers. This happens once.")
         await asyncio.to_thread(rehearse, settings, learning=fixed is None)
         _tune_interpreter()
         shared = Shared(settings, layout, uploader, admin, metrics, process.watchdog.pulse)
-        worker = Worker(shared, deployment, fixed, process.watchdog, process.fail)
+        worker = Worker(shared, deployment, fixed, pacer, process.watchdog, process.fail)
         process.unready, process.in_group = lambda: worker.unready, True
         worker.start(intake)
         while process.status is None:

@@ -18,6 +18,7 @@ from cardwatch.agents.delivery.transport import is_passing
 from cardwatch.agents.group.feed import Feed
 from cardwatch.agents.intake import Router
 from cardwatch.agents.learn import Teacher
+from cardwatch.agents.pacing import Pacer
 from cardwatch.agents.score import Scorer
 from cardwatch.agents.watchdog import Watchdog
 from cardwatch.engine.model import Model
@@ -39,16 +40,18 @@ class Worker:
         shared: Shared,
         deployment: Deployment,
         fixed: Model | None,
+        pacer: Pacer,
         watchdog: Watchdog,
         fail: Callable[[BaseException], None],
     ) -> None:
         self._shared, self._deployment, self._fixed = shared, deployment, fixed
         self._settings, self._layout = shared.settings, shared.layout
         self._metrics, self._watchdog, self._fail = shared.metrics, watchdog, fail
-        self._router = Router(self._settings, self._layout, shared.metrics, watchdog.pulse)
+        self._router = Router(self._settings, self._layout, shared.metrics, pacer, watchdog.pulse)
         self._owners: dict[TopicPartition, tuple[Owner, asyncio.Task[None]]] = {}
         self._committed: dict[TopicPartition, int] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._pacer = pacer
         self._joined = self._stopping = False
         self._app = build_app(self._settings, self._layout, learning=fixed is None)
         self._app.on_failure = self._on_consumer_failure
@@ -115,7 +118,7 @@ class Worker:
         if partition == self._layout.learner.log:
             owner = Owner(self._shared, self._layout.learner, partial(Teacher, *common))
         else:
-            build = partial(Scorer, *common, self._fixed, partition.partition)
+            build = partial(Scorer, *common, self._pacer, self._fixed, partition.partition)
             owner = Owner(self._shared, self._layout.shard(partition.partition), build)
         self._app.feeds[partition] = owner.feed
         self._owners[partition] = (owner, self._spawn(self._run(owner)))

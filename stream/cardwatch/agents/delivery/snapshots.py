@@ -6,13 +6,14 @@ import uuid
 from typing import cast
 
 import msgspec
+import numpy as np
 from aiokafka import AIOKafkaProducer, errors
+from cramjam import DecompressionError, snappy
 
 from cardwatch.agents.delivery.layout import Place
 from cardwatch.agents.delivery.transport import RECORD_BYTES, Reader, Record, send_until_sent
+from cardwatch.agents.group.feed import Received
 from cardwatch.storage import DamagedError, State, pack, unpack
-
-_CHUNKS_IN_FLIGHT = 4
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -54,30 +55,34 @@ async def read_checkpoint(reader: Reader, place: Place) -> Checkpoint:
 
 async def write_snapshot(producer: AIOKafkaProducer, place: Place, state: State, offset: int) -> Manifest:
     """Upload it under a fresh id. It counts for nothing until a checkpoint holds its manifest."""
-    data = await asyncio.to_thread(pack, "snapshot", state)
+    data = memoryview(await asyncio.to_thread(pack, "snapshot", state))
     state.clear()
     name = uuid.uuid4().hex
     topic, partition = place.snapshots
-    starts = range(0, len(data), RECORD_BYTES)
     offsets = []
-    for first in range(0, len(starts), _CHUNKS_IN_FLIGHT):
-        chunks = [
-            Record(topic, data[start : start + RECORD_BYTES], f"{name}/{start}".encode(), partition)
-            for start in starts[first : first + _CHUNKS_IN_FLIGHT]
-        ]
-        offsets += await send_until_sent(producer, chunks)
-    return Manifest(offset, name, len(data), min(offsets), max(offsets), time.time())
+    for start in range(0, len(data), RECORD_BYTES):
+        # On a thread: the producer's own compression would hold up the event loop.
+        chunk = await asyncio.to_thread(snappy.compress_raw, data[start : start + RECORD_BYTES])
+        record = Record(topic, bytes(chunk), f"{name}/{start}".encode(), partition)
+        offsets += await send_until_sent(producer, [record])
+    return Manifest(offset, name, len(data), offsets[0], offsets[-1], time.time())
 
 
 async def read_snapshot(reader: Reader, place: Place, manifest: Manifest) -> State:
     """Raises `DamagedError` if any chunk is missing or altered."""
-    data = bytearray(manifest.size)
-    places = {f"{manifest.id}/{start}".encode(): start for start in range(0, manifest.size, RECORD_BYTES)}
+    data = np.zeros(manifest.size, np.uint8).data
+    starts = {f"{manifest.id}/{start}".encode(): start for start in range(0, manifest.size, RECORD_BYTES)}
+
+    def fill(records: list[Received]) -> None:
+        for record in records:
+            if (start := starts.get(record.key or b"")) is not None and record.value:
+                snappy.decompress_raw_into(record.value, data[start : start + RECORD_BYTES])
+
     try:
         async for records in reader.read(place.snapshots, manifest.first_chunk, manifest.last_chunk + 1):
-            for record in records:
-                if (start := places.get(record.key or b"")) is not None and record.value:
-                    data[start : start + len(record.value)] = record.value
+            await asyncio.to_thread(fill, records)
     except errors.OffsetOutOfRangeError:
         raise DamagedError("this snapshot's chunks were deleted") from None
+    except DecompressionError:
+        raise DamagedError("a chunk of this snapshot is damaged") from None
     return await asyncio.to_thread(unpack, "snapshot", cast(bytes, data))
