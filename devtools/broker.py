@@ -70,7 +70,11 @@ def kafka_jars() -> Path:
             partial = folder.with_suffix(".partial")
             goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
             options = ["--batch-mode", "--quiet", "-DincludeScope=runtime", f"-DoutputDirectory={partial}"]
-            subprocess.run([require("mvn"), "--file", POM, *options, goal], stdout=sys.stderr, check=True)
+            maven = subprocess.run(
+                [require("mvn"), "-f", POM, *options, goal], capture_output=True, text=True
+            )
+            if maven.returncode:
+                raise RuntimeError(f"Maven could not fetch Kafka:\n{maven.stdout}{maven.stderr}")
             partial.rename(folder)
     return folder
 

@@ -15,8 +15,8 @@ LIFTED, FOR_GOOD = datetime(1990, 1, 1, tzinfo=UTC), datetime(2069, 12, 31, tzin
 
 
 def control(
-    action: Literal["snooze", "travel", "allow", "watch"],
-    subjects: Annotated[list[str], typer.Argument(metavar="ID...", help="Customers, or merchants.")],
+    action: Annotated[Literal["snooze", "travel", "allow", "watch"], typer.Argument(metavar="ACTION")],
+    subjects: Annotated[list[str], typer.Argument(metavar="ID", help="Customers, or merchants.")],
     duration: Annotated[
         str | None, typer.Option("--for", metavar="DURATION", help="From now, such as 90m, 12h or 7d.")
     ] = None,
