@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from cardwatch.agents.delivery.transport import Record
-from cardwatch.engine.shard import Scored
+from cardwatch.engine.sheet import Scored
 from cardwatch.records.alert import Alert, grade_of
 
 

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry
 
 from cardwatch.engine.local import Engine
 from cardwatch.engine.settings import EngineSettings
-from cardwatch.engine.shard import Scored
+from cardwatch.engine.sheet import Scored
 from cardwatch.metrics.recorder import Metrics
 from cardwatch.records.alert import Alert
 from cardwatch.records.events import Events

@@ -1,16 +1,14 @@
 """Turning a shard's strange transactions into alerts."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-
-import numpy as np
 
 from cardwatch.engine.features import COLUMNS, SCORERS
 from cardwatch.engine.reasons import explain
+from cardwatch.engine.sheet import Sheet
 from cardwatch.records.alert import Alert, AlertKind, grade_of
-from cardwatch.records.events import SEPARATOR, Events, key_of
+from cardwatch.records.events import SEPARATOR, Text, key_of
 
-SHORTEST_BURST = 3
 # Purchases of history that give a confidence of one half.
 HALF_CONFIDENCE = 10
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -33,42 +31,15 @@ def hex_id(key: int) -> str:
     return f"a{digits[:8]}x{digits[8:]}"
 
 
-@dataclass
-class Run:
-    """A card's transactions that came in quick succession."""
-
-    time: int
-    ids: list[str]
-    announced: int = 0
-
-    def members(self) -> list[str]:
-        """The ids, when the run is first reported as a burst and each time it has doubled."""
-        if len(self.ids) < max(SHORTEST_BURST, 2 * self.announced):
-            return []
-        self.announced = len(self.ids)
-        return self.ids.copy()
-
-
-def extend_run(runs: dict[int, Run], events: Events, row: int, outcome: np.void) -> Run:
-    event = events.rows[row]
-    customer = int(event["customer"])
-    if outcome["run"] == 2 or customer not in runs:
-        first, whole, _ = outcome["first_id"].tobytes().partition(SEPARATOR.encode())
-        runs[customer] = Run(0, [first.decode()] if whole else [])
-    run = runs[customer]
-    run.time = int(event["time"])
-    run.ids.append(events.text_of(row).transaction_id)
-    return run
-
-
 def alert_for(
-    events: Events, row: int, values: np.ndarray, outcome: np.void, run: Run | None, model_version: int
+    sheet: Sheet, row: int, text: Text, burst: Callable[[], list[str]], model_version: int
 ) -> Alert:
-    event, text, flags = events.rows[row], events.text_of(row), int(outcome["flags"])
-    figures = values.tolist()
+    """`burst` gives the members if this transaction is to be reported as a burst."""
+    event, outcome, values = sheet.events.rows[row], sheet.outcomes[row], sheet.values[row]
+    figures, flags = values.tolist(), int(outcome["flags"])
     reading = dict(zip(COLUMNS, figures, strict=True))
     reasons = explain(reading, flags, float(event["value"]), text)
-    members = run.members() if run and any(reason.code == "velocity" for reason in reasons) else []
+    members = burst() if any(reason.code == "velocity" for reason in reasons) else []
     kind: AlertKind = "contextual"
     if members:
         kind = "collective"

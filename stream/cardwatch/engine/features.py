@@ -61,6 +61,8 @@ FIGURES = (
     "spread",
     "peer_usual",
     "category_usual",
+    "category_offset",  # how far its median level lies above everyone's
+    "shift",
     "near_hour",
     "report_days",
     "baseline",  # comparable purchases in the window
@@ -102,7 +104,8 @@ REPORTED = 8192  # the first fraud report on its card for a while
 TINY = 16384
 DEPARTURE = 32768
 UNNAMED_MERCHANT = 65536
-NOTABLE = ALERT | IN_RUN | REPORTED | TINY | DEPARTURE | UNNAMED_MERCHANT
+NOTED = REPORTED | TINY | DEPARTURE | UNNAMED_MERCHANT
+NOTABLE = ALERT | IN_RUN | NOTED
 
 OUTCOME = np.dtype(
     [

@@ -111,16 +111,14 @@ class Learner:
             peers=peers,
             merchants=self.merchants.risks(progress.clock, self.sample.maturity),
         )
+        self.groups.find_common_points(self.merchants)
+        self.groups.model_version = self.model.version
         progress.updated_at, progress.new_reports = progress.seen, False
         self.interval = self._interval()
 
     def announce(self) -> list[Alert]:
         least = GRADE_DEGREES[GRADES.index(self.settings.alert_grade)]
-        return [
-            alert
-            for alert in self.groups.announce(self.merchants, self.model.version)
-            if alert.degree >= least
-        ]
+        return [alert for alert in self.groups.announce(self.merchants) if alert.degree >= least]
 
     def training(self) -> Callable[[], bytes] | None:
         """A job for another thread, if training is due. Its result goes to `adopt`."""
@@ -168,7 +166,9 @@ class Learner:
 
     def _calibrate(self) -> None:
         norms = self.model.norms.copy()
-        degrees, norms["suspect_score"] = self.calibration.calibrate(self.sample, self.progress.clock, self.ranker.trained_until)
+        degrees, norms["suspect_score"] = self.calibration.calibrate(
+            self.sample, self.progress.clock, self.ranker.trained_until
+        )
         self.model = replace(self.model, degrees=degrees, norms=norms)
 
     def state(self) -> storage.State:

@@ -10,7 +10,8 @@ from cardwatch.engine.learner import Learner
 from cardwatch.engine.model import Model
 from cardwatch.engine.scoring.step import score_batch
 from cardwatch.engine.settings import EngineSettings
-from cardwatch.engine.shard import Scored, Shard, Sheet
+from cardwatch.engine.shard import Shard
+from cardwatch.engine.sheet import Scored, Sheet
 from cardwatch.outliers.kernels.compiler import kernel
 from cardwatch.records.control import Control
 from cardwatch.records.events import EVENT, HOUR, Events, Kind

@@ -99,7 +99,11 @@ def _amount(reading: Reading, flags: int, value: float, text: Text) -> Iterator[
 
 
 def _novelty(reading: Reading, text: Text) -> Iterator[Weighed]:
-    for field, name in (("merchant", text.merchant_id), ("category", text.category), ("country", text.country)):
+    for field, name in (
+        ("merchant", text.merchant_id),
+        ("category", text.category),
+        ("country", text.country),
+    ):
         surprise, how = reading[f"{field}_novelty"], "new for this card, which tries a new one"
         if field == "merchant" and not surprise:
             surprise, how = reading["merchant_rarity"], "not a recent one for this card, which strays"

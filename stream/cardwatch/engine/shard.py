@@ -2,74 +2,30 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Self
 
 import numpy as np
 
-from cardwatch.engine import features
-from cardwatch.engine.alerts import Run, alert_for, extend_run
 from cardwatch.engine.cards import CONTROL, LEDGER, PROFILE, card_dtype
-from cardwatch.engine.features import COLUMNS, OUTCOME, READING, SCORERS
+from cardwatch.engine.follow_up import FollowUp, Run
 from cardwatch.engine.model import Model
 from cardwatch.engine.observations import Notes, Observations
 from cardwatch.engine.profiles import region_of, traits_of
-from cardwatch.engine.scoring.outbox import drain, empty_outbox, outbox_with_room
+from cardwatch.engine.scoring.outbox import Outbox, drain, empty_outbox, outbox_with_room
 from cardwatch.engine.scoring.step import Memory, score_batch, scratch
 from cardwatch.engine.settings import EngineSettings
+from cardwatch.engine.sheet import Scored, Sheet
 from cardwatch.engine.table import copy_of, rows_for, table_of, with_room
-from cardwatch.engine.upkeep import SWEEP_EVERY, evict_idle, exposure_of, trim_ledger
+from cardwatch.engine.upkeep import SWEEP_EVERY, evict_idle, trim_ledger
 from cardwatch.errors import CardwatchError
-from cardwatch.records.alert import GRADE_DEGREES, GRADES, Alert
+from cardwatch.records.alert import GRADE_DEGREES, GRADES
 from cardwatch.records.control import Control
 from cardwatch.records.events import DAY, SECOND, Events, key_of
 from cardwatch.records.profile import Profile
 from cardwatch.storage import State
 
 _TABLES = ("cards", "profiles", "controls", "ledger")
-_COUNTED = {
-    "duplicate": features.DUPLICATE,
-    "late": features.LATE,
-    "unconverted": features.UNCONVERTED,
-    "cold": features.COLD,
-    "labels": features.LABEL,
-}
-_NOTED = features.REPORTED | features.TINY | features.DEPARTURE | features.UNNAMED_MERCHANT
-
-
-@dataclass(slots=True)
-class Scored:
-    """A batch's results. Labels and duplicates have no row here."""
-
-    events: Events
-    degree: np.ndarray
-    scores: np.ndarray  # a column for each of `SCORERS`
-    alerts: list[Alert]
-    counts: dict[str, int]
-    observations: Observations | None = None
-
-
-class Sheet:
-    """The working figures of a batch, filled in as its events are scored."""
-
-    __slots__ = ("alerts", "events", "outcomes", "readings", "values")
-
-    def __init__(self, events: Events) -> None:
-        self.events = events
-        self.values = np.zeros((len(events), len(COLUMNS)), np.float32)
-        self.readings = np.ndarray(len(events), READING, self.values)
-        self.outcomes = np.zeros(len(events), OUTCOME)
-        self.alerts: list[Alert] = []
-
-    def scored(self) -> Scored:
-        events, flags = self.events, self.outcomes["flags"].copy()
-        degree, scores = self.outcomes["degree"].copy(), self.values[:, : len(SCORERS)].copy()
-        counts = {name: int(np.count_nonzero(flags & flag)) for name, flag in _COUNTED.items()}
-        counts["suppressed"] = int(np.count_nonzero(flags & features.SUPPRESSED))
-        if counts["duplicate"] or counts["labels"]:
-            kept = np.flatnonzero(flags & features.SCORED)
-            events, degree, scores = events[kept], degree[kept], scores[kept]
-        return Scored(events, degree, scores, self.alerts, counts)
 
 
 class Shard:
@@ -83,6 +39,8 @@ class Shard:
             [
                 *(table_of(np.zeros(0, dtype)) for dtype in dtypes),
                 empty_outbox(),
+                np.zeros(SWEEP_EVERY, np.int64),
+                np.zeros(1, np.int64),
                 scratch(settings.window, settings.neighbours),
                 settings.expiry_days * DAY,
                 GRADE_DEGREES[GRADES.index(settings.alert_grade)],
@@ -90,12 +48,12 @@ class Shard:
             ]
         )
         self._room = 0  # events that the tables can take before any may have to grow
-        self._times = np.zeros(SWEEP_EVERY, np.int64)  # of the latest events
         self._events = 0
-        self._runs: dict[int, Run] = {}
-        self._regions: dict[int, str] = {}
-        self._notes = Notes()
-        self.transactions = 0
+        self._follow_up = FollowUp()
+
+    @property
+    def transactions(self) -> int:
+        return int(self._memory.counted[0])
 
     @property
     def customers(self) -> int:
@@ -111,7 +69,7 @@ class Shard:
 
     @property
     def has_notes(self) -> bool:
-        return any(vars(self._notes).values())
+        return self._follow_up.notes is not None
 
     def adopt(self, model: Model) -> None:
         self.model, self._arrays = model, model.arrays()
@@ -120,7 +78,7 @@ class Shard:
         keys = np.array([key_of(profile.customer_id) for profile in profiles], np.uint64)
         regions = [region_of(profile) for profile in profiles]
         region_keys = {region: key_of(region) for region in regions}
-        self._regions |= {key: region for region, key in region_keys.items()}
+        self._follow_up.regions |= {key: region for region, key in region_keys.items()}
         table, rows = rows_for(self._memory.profiles, keys)
         table.rows["region"][rows] = np.array([region_keys[region] for region in regions], np.uint64)
         table.rows["traits"][rows] = traits_of(profiles)
@@ -147,7 +105,7 @@ class Shard:
             part = slice(start, min(stop, start + SWEEP_EVERY - since_sweep))
             rows = sheet.events.rows[part]
             self._make_room(len(rows))
-            scored, notable = score_batch(
+            notable = score_batch(
                 rows,
                 sheet.events.text,
                 self._memory,
@@ -156,11 +114,9 @@ class Shard:
                 sheet.values[part],
                 sheet.outcomes[part],
             )
-            self._times[since_sweep : since_sweep + len(rows)] = rows["time"]
             self._events += len(rows)
-            self.transactions += scored
             if notable:
-                self._follow_up(sheet, part)
+                self._follow_up.handle(sheet, part, self._memory.cards.rows, self.model.version)
             if self._events % SWEEP_EVERY == 0:
                 self._sweep(watermark)
             start = part.stop
@@ -169,8 +125,7 @@ class Shard:
         return drain(self._memory.outbox, self.take_notes())
 
     def take_notes(self) -> Notes:
-        notes, self._notes = self._notes, Notes()
-        return notes
+        return self._follow_up.take_notes()
 
     def _make_room(self, events: int) -> None:
         if events > self._room:
@@ -182,54 +137,27 @@ class Shard:
             )
         self._room -= events
 
-    def _follow_up(self, sheet: Sheet, part: slice) -> None:
-        """Do for the few events that need their text what the kernel can't."""
-        events, outcomes = sheet.events, sheet.outcomes
-        rows = part.start + np.flatnonzero(outcomes["flags"][part] & features.NOTABLE)
-        for row, flags in zip(rows.tolist(), outcomes["flags"][rows].tolist(), strict=True):
-            run = extend_run(self._runs, events, row, outcomes[row]) if flags & features.IN_RUN else None
-            if flags & features.ALERT:
-                sheet.alerts.append(
-                    alert_for(events, row, sheet.values[row], outcomes[row], run, self.model.version)
-                )
-            if flags & _NOTED:
-                self._note(events, row, flags, outcomes[row])
-
-    def _note(self, events: Events, row: int, flags: int, outcome: np.void) -> None:
-        event, text, notes = events.rows[row], events.text_of(row), self._notes
-        time, merchant = int(event["time"]), int(event["merchant"])
-        if flags & features.UNNAMED_MERCHANT:
-            notes.names[merchant] = text.merchant_id
-        if flags & features.TINY:
-            notes.probes.append((time, merchant, text.customer_id, bool(event["history"])))
-        if flags & features.DEPARTURE:
-            region = self._regions[int(outcome["region"])]
-            notes.departures.append((time, region, text.customer_id, bool(event["history"])))
-        if flags & features.REPORTED:
-            merchants = exposure_of(self._memory.cards.rows[outcome["card"]])
-            notes.exposures.append((time, merchants, text.customer_id, bool(event["history"])))
-
     def _sweep(self, watermark: int | None) -> None:
         # A low quantile, so that timestamps from the future expire nobody.
-        clock = int(np.partition(self._times, SWEEP_EVERY // 100)[SWEEP_EVERY // 100])
+        clock = int(np.partition(self._memory.times, SWEEP_EVERY // 100)[SWEEP_EVERY // 100])
         clock = clock if watermark is None else min(clock, watermark)
         memory = self._memory
-        self._runs = {customer: run for customer, run in self._runs.items() if run.time > clock - DAY // 12}
+        self._follow_up.forget_runs(clock)
         # Looking at every card costs little when it is done once in as many events as there are cards.
         if self._events // SWEEP_EVERY % (1 + self.customers // SWEEP_EVERY) == 0:
             memory = memory._replace(cards=evict_idle(memory.cards, clock - memory.expiry))
-        self._memory = memory._replace(ledger=trim_ledger(memory.ledger, clock, self.settings))
+        self._memory = memory._replace(ledger=trim_ledger(memory.ledger, self.settings))
 
     def state(self) -> State:
         outbox = self._memory.outbox
         return {name: copy_of(getattr(self._memory, name).used) for name in _TABLES} | {
             "model": self.model.state(),
             "outbox": [copy_of(part) for part in outbox.in_use()],
-            "times": self._times.copy(),
+            "times": self._memory.times.copy(),
             "events": self._events,
             "transactions": self.transactions,
-            "runs": {customer: asdict(run) for customer, run in self._runs.items()},
-            "regions": self._regions.copy(),
+            "runs": {customer: asdict(run) for customer, run in self._follow_up.runs.items()},
+            "regions": self._follow_up.regions.copy(),
         }
 
     @classmethod
@@ -243,12 +171,10 @@ class Shard:
             )
         shard = cls(settings, Model(**state["model"]), learning)
         tables = {name: table_of(state[name]) for name in _TABLES}
-        shard._memory = shard._memory._replace(**tables, outbox=shard._memory.outbox._make(state["outbox"]))
-        shard._times, shard._events, shard.transactions = (
-            state["times"],
-            state["events"],
-            state["transactions"],
+        outbox, counted = Outbox._make(state["outbox"]), np.array([state["transactions"]], np.int64)
+        shard._memory = shard._memory._replace(**tables, outbox=outbox, times=state["times"], counted=counted)
+        shard._events = state["events"]
+        shard._follow_up = FollowUp(
+            {card: Run(**run) for card, run in state["runs"].items()}, state["regions"]
         )
-        shard._runs = {customer: Run(**run) for customer, run in state["runs"].items()}
-        shard._regions = state["regions"]
         return shard

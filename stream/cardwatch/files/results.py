@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from cardwatch.engine.features import SCORERS
-from cardwatch.engine.shard import Scored
+from cardwatch.engine.sheet import Scored
 from cardwatch.errors import CardwatchError
 from cardwatch.files.atomic import check_writable
 from cardwatch.files.reader import Reading

@@ -20,7 +20,12 @@ TAUGHT_BELOW_DEGREE = 3.0
 _BIN = 0.02
 _LEVELS = _BIN * (np.arange(1200) + 0.5)
 _COUNTS = np.dtype([("key", "u8"), ("currency", "u8"), ("samples", "f8"), ("weights", "f8", _LEVELS.shape)])
-_HABITS = {"rare_merchant": cards.RARE_MERCHANT, "new_merchant": cards.NEW_MERCHANT, "new_category": cards.NEW_CATEGORY, "quick": cards.QUICK}
+_HABITS = {
+    "rare_merchant": cards.RARE_MERCHANT,
+    "new_merchant": cards.NEW_MERCHANT,
+    "new_category": cards.NEW_CATEGORY,
+    "quick": cards.QUICK,
+}
 
 
 @dataclass

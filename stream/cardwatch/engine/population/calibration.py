@@ -12,6 +12,7 @@ from cardwatch.records.events import DAY, Kind
 
 # The starting degrees count as this many transactions, so the first minutes are graded too.
 PRIOR_WEIGHT = 200
+SHORT_STREAM = 1500
 # Above the score of the n-th strangest sample, degrees follow a straight line.
 TAIL_SAMPLES = 12
 # On very regular traffic a trifle can be the rarest thing ever seen. It stays a trifle.
@@ -101,6 +102,8 @@ def _degrees_from(scores: np.ndarray, weights: np.ndarray, ranked: bool) -> np.n
     else:
         degrees[last:] = degrees[last] + start[last:] - start[last]
     if not ranked:
+        # In a short stream, one card's few frauds would be a large share, and hide the next.
+        degrees = np.maximum(degrees, start / (1 + at_least[0] / SHORT_STREAM))
         degrees = np.minimum(degrees, np.maximum(MOST_DEGREES_PER_SCORE * (SCORE_GRID - TRIFLE), start))
     # Never flat, so that degrees rank as scores do.
     return degrees + 1e-6 * np.arange(SCORE_POINTS)

@@ -30,7 +30,7 @@ class Drift:
     wander: np.ndarray = field(default_factory=lambda: np.zeros(GROUPS + 1))  # its usual distance from habit
     updates: np.ndarray = field(default_factory=lambda: np.zeros(GROUPS + 1))
     shifts: np.ndarray = field(default_factory=lambda: np.zeros(GROUPS + 1))
-    excess: float = 0.0
+    excess: float = 0.0  # everyone's, over some hours
     clock: int = 0
     drifts: int = 0
     drift_time: int = 0
@@ -55,7 +55,8 @@ class Drift:
 
         excess = np.where(self.updates[rows] > 0, median - self.habit[rows], 0)
         noise = np.maximum((high - low) / np.sqrt(counts[rows]), 1.25 * self.wander[rows])
-        own = np.where(excess > LEAST_SHIFT + 3 * noise, excess, 0)
+        # A move is harder to start than to continue.
+        own = np.where(excess > LEAST_SHIFT + np.where(self.shifts[rows] > 0, 1, 3) * noise, excess, 0)
         # A group too small to speak for itself follows everyone.
         self.shifts = np.full(GROUPS + 1, own[-1])
         self.shifts[rows] = np.maximum(own, np.clip(excess + 2 * noise, 0, own[-1]))
@@ -65,7 +66,8 @@ class Drift:
         self.habit[rows] += pull * np.where(own > 0, 3 * noise, median - self.habit[rows])
         self.wander[rows] += pull * (np.minimum(np.abs(excess), 3 * noise) - self.wander[rows])
         self.moves[rows] = 0
-        self.clock, self.excess = clock, float(excess[-1])
+        self.excess += min((clock - self.clock) / (DAY / 4), 1) * (float(excess[-1]) - self.excess)
+        self.clock = clock
         self._detect(float(excess[-1] / (noise[-1] + LEAST_SHIFT / 3)))
         return self.shifts
 

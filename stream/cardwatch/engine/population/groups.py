@@ -49,7 +49,8 @@ class Group(TypedDict):
 @dataclass
 class Groups:
     groups: dict[str, dict[Any, Group]] = field(default_factory=lambda: {code: {} for code in SPANS})
-    # What the next announcement will say, by group and incident: (members, expected, time, history).
+    # What the next announcement will say, by group and incident: its members, the count
+    # expected, the time, whether that was history, and the model's version.
     strange: dict[str, dict[Any, dict[int, Any]]] = field(
         default_factory=lambda: {code: {} for code in SPANS}
     )
@@ -60,6 +61,7 @@ class Groups:
     reported: dict[str, list[int]] = field(default_factory=dict)
     # Merchants of newly reported cards: the time, and whether it was history.
     exposed: dict[int, list[int]] = field(default_factory=dict)
+    model_version: int = 0
     first_time: int = 0
     tidied: int = 0
 
@@ -100,13 +102,12 @@ class Groups:
             shares[region] = shares.get(region, 0.0) + pull * weight / float(weights.sum())
         self.region_traffic = shares
 
-    def announce(self, merchants: Merchants, model_version: int) -> list[Alert]:
-        if self.exposed:
-            self._find_common_points(merchants)
+    def announce(self, merchants: Merchants) -> list[Alert]:
+        self.find_common_points(merchants)
         alerts = []
         for code, findings in self.strange.items():
             for key, incidents in findings.items():
-                for start, (members, expected, time, history) in incidents.items():
+                for start, (members, expected, time, history, model_version) in incidents.items():
                     if start == self.groups[code][key]["start"]:
                         self.groups[code][key]["announced"] = len(members)
                     if not history:
@@ -158,8 +159,10 @@ class Groups:
             return median(group["peaks"].get(day, 0) for day in days) + 0.3
         return (group["joins"] - len(group["members"])) / max((time - self.first_time) / HOUR - 1, 0.1) + 0.3
 
-    def _find_common_points(self, merchants: Merchants) -> None:
+    def find_common_points(self, merchants: Merchants) -> None:
         """Take the likeliest merchant first: its cards then no longer count against its neighbours."""
+        if not self.exposed:
+            return
         exposed, self.exposed = self.exposed, {}
         visits = np.array([facts[1] for facts in self.reported.values()])
         shares = merchants.shares_of(np.array(list(exposed), np.uint64))
@@ -190,7 +193,7 @@ class Groups:
         if len(members) >= GROWTH * group["announced"] and len(members) > len(
             incidents.get(group["start"], [[]])[0]
         ):
-            incidents[group["start"]] = [list(members), expected, time, history]
+            incidents[group["start"]] = [list(members), expected, time, history, self.model_version]
         return True
 
     def _alert(

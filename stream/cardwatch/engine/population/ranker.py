@@ -63,7 +63,9 @@ def _contest(rows: np.ndarray, present: np.ndarray, trained_until: int, round_: 
             )
             if new > old + (0 if len(present) else LEAST_GAIN):
                 used = fraud | ~is_set_aside(rows["key"])
-                trees = fit_trees(features[used], fraud[used], (weights / np.where(fraud, 1, 1 - SET_ASIDE))[used])
+                trees = fit_trees(
+                    features[used], fraud[used], (weights / np.where(fraud, 1, 1 - SET_ASIDE))[used]
+                )
     until = int(rows["time"].max(initial=0))
     return storage.pack("ranker", {"round": round_, "reports": reports, "trees": trees, "until": until})
 

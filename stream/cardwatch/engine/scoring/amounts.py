@@ -56,6 +56,7 @@ def against_everyone(event: Any, level: float, model: Any, reading: Any) -> tupl
     reading.category_tail = tail_surprise(category.edges, level - model.norms[0].shift, 2 * LEAST_SPREAD)
     reading.category_level = category.edges[BUCKETS // 2] + offset
     reading.category_usual = math.expm1(category.edges[BUCKETS // 2])
+    reading.category_offset = category.edges[BUCKETS // 2] - median
     reading.category_share = category.share if own >= 0 else 0.0
     # 61 of 64 buckets end 1.68 standard deviations above the median of a normal distribution.
     return median, max((edges[BUCKETS - 3] - median) / 1.68, 2 * LEAST_SPREAD)
@@ -135,6 +136,8 @@ def against_card(
         between, spread, shift = overall_spread**2 / 2, overall_spread / math.sqrt(2), model.norms[0].shift
     else:
         prior, between, spread, shift = (mean if count else level), 4.0, 0.7, 0.0
+    reading.shift = shift
+    reading.level -= shift
     reading.peer_usual = math.expm1(prior)
     reading.peers = (level - shift - prior) / math.sqrt(between + spread**2)
 
@@ -146,7 +149,7 @@ def against_card(
     reading.amount = (level - shift - usual) / math.sqrt(variance)
     reading.baseline, reading.usual_level, reading.spread = count, mean, math.sqrt(squares / max(count, 1.0))
     reading.usual = math.expm1(mean if count else prior)
-    reading.over_mean = level - math.log1p(values / count) if count else 0.0
+    reading.over_mean = level - shift - math.log1p(values / count) if count else 0.0
     return group
 
 

@@ -27,9 +27,13 @@ def recall(card: Any, now: int, level: float, work: Any, reading: Any) -> None:
     odd_level = np.float32(reading.usual_level + 2.5 * reading.spread)
     for slot in range(len(card.id)):
         age = now - card.time[slot]
-        previous = max(previous, card.time[slot] if (age >= 0) & (card.flags[slot] & cards.ATTEMPT != 0) else 0)
+        previous = max(
+            previous, card.time[slot] if (age >= 0) & (card.flags[slot] & cards.ATTEMPT != 0) else 0
+        )
         today = work.spent[slot] if age < DAY else _F0
-        odd += today if (card.spend_evidence[slot] > 0) | (card.novelty_evidence[slot] > STORED_SCALE) else _F0
+        odd += (
+            today if (card.spend_evidence[slot] > 0) | (card.novelty_evidence[slot] > STORED_SCALE) else _F0
+        )
         fortnight += work.spent[slot] if (age < 14 * DAY) & (card.level[slot] > odd_level) else _F0
         news += today if card.flags[slot] & cards.RARE_MERCHANT else _F0
         levels += today * card.level[slot]
@@ -48,7 +52,9 @@ def recall(card: Any, now: int, level: float, work: Any, reading: Any) -> None:
                 break
         gap = now - previous
         reading.evidence = card.spend_evidence[slot] / STORED_SCALE / (1 + (gap / SPEND_FADES) ** 2)
-        reading.novelty_evidence = card.novelty_evidence[slot] / STORED_SCALE / (1 + (gap / NOVELTY_FADES) ** 2)
+        reading.novelty_evidence = (
+            card.novelty_evidence[slot] / STORED_SCALE / (1 + (gap / NOVELTY_FADES) ** 2)
+        )
         reading.previous_level = card.level[slot] + offset if work.spent[slot] else 0.0
 
 
@@ -69,10 +75,18 @@ def fuse(reading: Any, familiar: bool) -> None:
     spree = 1.5 * spreads + 0.4 * tail + 2.2 * reading.evidence * _clip(1 + 2 * step, 0.25, 1.0)
 
     # A stranger: places that are new for a card that seldom tries any, and seldom is used at all.
-    reading.rarity = 0.7 * reading.merchant_rarity + 0.4 * reading.merchant_novelty + 1.5 * reading.category_novelty + 0.8 * reading.country_novelty
+    reading.rarity = (
+        0.7 * reading.merchant_rarity
+        + 0.4 * reading.merchant_novelty
+        + 1.5 * reading.category_novelty
+        + 0.8 * reading.country_novelty
+    )
     step = -0.2
     if reading.rarity:
-        sparse, quiet = math.log(_clip(reading.lof, 1.0, 30.0)), -math.log(_clip(reading.daily_pace, 0.03, 3.0))
+        sparse, quiet = (
+            math.log(_clip(reading.lof, 1.0, 30.0)),
+            -math.log(_clip(reading.daily_pace, 0.03, 3.0)),
+        )
         step = min(step + reading.rarity + 1.2 * (sparse + quiet), 12.0) * excuse
     earlier = reading.novelty_evidence
     reading.novelty_after = _clip(earlier + step, 0.0, 24.0)
@@ -81,7 +95,13 @@ def fuse(reading: Any, familiar: bool) -> None:
 
     # A rush: many attempts in a short time, above all on a new card.
     rush = math.sqrt(reading.velocity)
-    rush = 2 * rush + 0.4 * tail + 0.6 * reading.novelty_after * _clip(rush - 1.5, 0.0, 1.0) + 7 * reading.repeats - 0.4
+    rush = (
+        2 * rush
+        + 0.4 * tail
+        + 0.6 * reading.novelty_after * _clip(rush - 1.5, 0.0, 1.0)
+        + 7 * reading.repeats
+        - 0.4
+    )
 
     points = max(spree, stranger, rush) + 1.5 * reading.merchant_risk
     reading.rule = 8 * math.asinh(points / POINTS_PER_DEGREE / 8)

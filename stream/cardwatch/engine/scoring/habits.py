@@ -51,7 +51,9 @@ def _count_with(card: Any, known: np.ndarray, flag: int) -> float:
 @helper
 def _was_seen(card: Any, key: np.uint64) -> bool:
     first, second = key % _SEEN_BITS, (key >> np.uint64(32)) % _SEEN_BITS
-    return bool(card.seen[first // _WORD] >> first % _WORD & card.seen[second // _WORD] >> second % _WORD & _BIT)
+    return bool(
+        card.seen[first // _WORD] >> first % _WORD & card.seen[second // _WORD] >> second % _WORD & _BIT
+    )
 
 
 @helper
@@ -84,7 +86,9 @@ def novelty(card: Any, event: Any, norms: Any, work: Any, reading: Any) -> int:
         reading.merchant_rarity = _surprise(card, work.known, known, cards.RARE_MERCHANT, norms.rare_merchant)
         if not _was_seen(card, event.merchant):
             flags |= cards.NEW_MERCHANT
-            reading.merchant_novelty = _surprise(card, work.known, known, cards.NEW_MERCHANT, norms.new_merchant)
+            reading.merchant_novelty = _surprise(
+                card, work.known, known, cards.NEW_MERCHANT, norms.new_merchant
+            )
     if _is_new(card, card.category, work.known, event.category):
         flags |= cards.NEW_CATEGORY
         reading.category_novelty = _surprise(card, work.known, known, cards.NEW_CATEGORY, norms.new_category)
@@ -105,7 +109,9 @@ def _is_new(card: Any, values: np.ndarray, known: np.ndarray, key: np.uint64) ->
 
 @helper
 def excuse_novelty(reading: Any) -> None:
-    reading.merchant_rarity = reading.merchant_novelty = reading.category_novelty = reading.country_novelty = 0
+    reading.merchant_rarity = reading.merchant_novelty = reading.category_novelty = (
+        reading.country_novelty
+    ) = 0
 
 
 @helper
@@ -122,7 +128,9 @@ def velocity(card: Any, event: Any, timed: bool, norms: Any, work: Any, reading:
     reading.day_count, reading.day_spend = day_count, day_spend + abs(event.value)
     if not timed:
         return 0
-    reading.repeats = max(math.log1p(day_count) - math.log1p(norms.day_count), 0.0) / (1 + max(reading.known - day_count, 0.0))
+    reading.repeats = max(math.log1p(day_count) - math.log1p(norms.day_count), 0.0) / (
+        1 + max(reading.known - day_count, 0.0)
+    )
     if reading.baseline:
         reading.spend = math.log1p(reading.day_spend) - math.log1p(reading.usual * (1 + pace))
 

@@ -24,6 +24,7 @@ from cardwatch.records.events import DAY
 
 FEATURE_COUNT = len(FEATURES)
 TINY_AMOUNT = 2.0
+NAME_LIFE = 90 * DAY
 DEPARTURE_SPREADS = 1.5
 
 
@@ -48,7 +49,7 @@ class Outbox(NamedTuple):
 
 def empty_outbox() -> Outbox:
     lists = (np.zeros(0, dtype) for dtype in (SAMPLE, EXAMPLE, VISITS, np.int64))
-    return Outbox(*lists, np.zeros(3, np.int64), no_moves(), np.zeros(1 << 16, np.uint64))  # type: ignore[call-arg]
+    return Outbox(*lists, np.zeros(3, np.int64), no_moves(), np.zeros(1 << 17, np.uint64))  # type: ignore[call-arg]
 
 
 def outbox_with_room(outbox: Outbox, extra: int) -> Outbox:
@@ -101,6 +102,17 @@ def draw(key: np.uint64) -> float:
 
 
 @helper
+def _needs_naming(event: Any, named: np.ndarray) -> bool:
+    """Each merchant has two places in the cache, and its name is sent again before the learner forgets it."""
+    stamp = event.merchant + np.uint64(event.time // NAME_LIFE)
+    line = np.int64(event.merchant % np.uint64(len(named) // 2)) * 2
+    if stamp == named[line] or stamp == named[line + 1]:
+        return False
+    named[line + 1], named[line] = named[line], stamp
+    return True
+
+
+@helper
 def observe(
     event: Any,
     flags: int,
@@ -118,16 +130,14 @@ def observe(
     outbox.times[outbox.filled[2]] = event.time
     outbox.filled[2] += 1
     if event.merchant:
-        stamp = event.merchant + np.uint64(event.time // (30 * DAY))
-        line = event.merchant % np.uint64(len(outbox.named))
-        if outbox.named[line] != stamp:
-            outbox.named[line] = stamp
+        if _needs_naming(event, outbox.named):
             outcome.flags |= features.UNNAMED_MERCHANT
         if flags & cards.PROBE or (flags & cards.SPENT and event.value <= TINY_AMOUNT):
             outcome.flags |= features.TINY
     level = math.log1p(event.value) if flags & cards.SPENT else np.nan
     if flags & cards.SPENT and reading.baseline >= 5:
-        move = int((level - reading.usual_level) / MOVE_STEP + MOVE_BINS / 2)
+        # Mornings are cafés and evenings restaurants, and that is no move.
+        move = int((level - reading.usual_level - reading.category_offset) / MOVE_STEP + MOVE_BINS / 2)
         outbox.moves[group, min(max(move, 0), MOVE_BINS - 1)] += 1
         if outcome.region and reading.amount > DEPARTURE_SPREADS:
             outcome.flags |= features.DEPARTURE

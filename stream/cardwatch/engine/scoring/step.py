@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cardwatch.engine import cards, features
+from cardwatch.engine.fingerprint import sources_checksum
 from cardwatch.engine.model import GROUPS, TRAITS, Arrays
 from cardwatch.engine.scoring import amounts, evidence, habits, lifecycle
 from cardwatch.engine.scoring.outbox import FEATURE_COUNT, Outbox, ledger_key, observe, send_example
@@ -26,6 +27,7 @@ TRAVEL_DEGREE = 4.0
 PROBING_DEGREE, PROBING_MERCHANTS = 2.5, 4
 # A card's fraud reports this close together are one compromise.
 REPORT_GAP = 30 * DAY
+_ASIDE = np.uint64(1 << 63)
 
 
 class Work(NamedTuple):
@@ -40,11 +42,18 @@ class Work(NamedTuple):
     profile: np.ndarray
     behaviour: np.ndarray
     neighbours: window.Workspace
+    blank: np.ndarray  # a card with no history
 
 
 def scratch(slots: int, k: int) -> Work:
     shapes = (slots, slots, slots, slots, (3, slots), 3, TRAITS, TRAITS)
-    return Work._make([*(np.zeros(shape, np.float32) for shape in shapes), window.workspace(slots, k)])
+    return Work._make(
+        [
+            *(np.zeros(shape, np.float32) for shape in shapes),
+            window.workspace(slots, k),
+            np.zeros(1, cards.card_dtype(slots)),
+        ]
+    )
 
 
 class Memory(NamedTuple):
@@ -55,45 +64,78 @@ class Memory(NamedTuple):
     controls: Table
     ledger: Table
     outbox: Outbox
+    times: np.ndarray  # of the latest transactions
+    counted: np.ndarray  # one number: transactions ever
     work: Work
     expiry: int
     alert_degree: float
     learning: bool
 
 
-@kernel
-def score_batch(
-    events: np.ndarray,
-    text: bytes,
-    memory: Memory,
-    model: Arrays,
-    readings: np.ndarray,
-    values: np.ndarray,
-    outcomes: np.ndarray,
-) -> tuple[int, int]:
-    """Fill in a reading and an outcome for each event. `values` is the readings' memory as a matrix.
+def _batch_kernel(sources: int) -> Any:
+    """Numba's cache misses changes in the functions that a kernel calls, but it does hash a closure."""
 
-    Returns how many were scored, and how many need following up.
+    @kernel
+    def score_batch(
+        events: np.ndarray,
+        text: bytes,
+        memory: Memory,
+        model: Arrays,
+        readings: np.ndarray,
+        values: np.ndarray,
+        outcomes: np.ndarray,
+    ) -> bool:
+        """Fill in each event's reading and outcome; `values` is the readings as a matrix.
+
+        Returns whether any needs following up.
+        """
+        flags = 0 * sources
+        for row in range(len(events)):
+            event, outcome = events[row], outcomes[row]
+            if event.kind >= Kind.FRAUD_LABEL:
+                _take_label(event, memory, outcome)
+            else:
+                _take_transaction(event, text, memory, model, readings[row], values[row], outcome)
+            if outcome.flags & features.SCORED:
+                memory.times[memory.counted[0] % len(memory.times)] = event.time
+                memory.counted[0] += 1
+            flags |= outcome.flags
+        return flags & features.NOTABLE != 0
+
+    return score_batch
+
+
+score_batch = _batch_kernel(sources_checksum())
+
+
+@helper
+def _card_for(event: Any, memory: Memory) -> int:
+    """The card's row. A card that has been idle for too long starts afresh.
+
+    Its record is set aside, not erased: if the next event shows the gap to be one wrong date, it returns.
     """
-    scored = notable = 0
-    for row in range(len(events)):
-        event, outcome = events[row], outcomes[row]
-        if event.kind >= Kind.FRAUD_LABEL:
-            _take_label(event, memory, outcome)
-        else:
-            _take_transaction(event, text, memory, model, readings[row], values[row], outcome)
-        scored += outcome.flags & features.SCORED != 0
-        notable += outcome.flags & features.NOTABLE != 0
-    return scored, notable
+    table = memory.cards
+    row = place(table.slots, table.size, event.customer)
+    card, aside = table.rows[row], event.customer ^ _ASIDE
+    if card.last_time and event.time - card.last_time > memory.expiry:
+        kept = place(table.slots, table.size, aside)
+        table.rows[kept] = card
+        table.rows[kept].key = aside
+        table.rows[row] = memory.work.blank[0]
+    elif card.last_time - event.time > memory.expiry and card.count <= 2:
+        kept = find(table.slots, aside)
+        if kept >= 0:
+            table.rows[row] = table.rows[kept]
+    card.key = event.customer
+    return row
 
 
 @helper
 def _take_transaction(
     event: Any, text: bytes, memory: Memory, model: Arrays, reading: Any, values: np.ndarray, outcome: Any
 ) -> None:
-    outcome.card = place(memory.cards.slots, memory.cards.size, event.customer)
+    outcome.card = _card_for(event, memory)
     card = memory.cards.rows[outcome.card]
-    card.key = event.customer
     flags = lifecycle.flags_of(event)
     own, original = lifecycle.slot_of(card, event.id), lifecycle.slot_of(card, event.original)
     clearing = event.kind == Kind.CLEARING and flags & cards.SPENT != 0
@@ -112,8 +154,8 @@ def _take_transaction(
         return
 
     outcome.flags = features.SCORED | (features.LATE if event.time < card.last_time else 0)
-    if card.count == 0 or event.time - card.last_time > memory.expiry:
-        card.count, card.first_time = 0, event.time
+    if not card.count:
+        card.first_time = event.time
     judged = flags & cards.ATTEMPT != 0
     if settles:
         judged = event.value > lifecycle.CLEARING_MARGIN * card.value[original]
@@ -201,7 +243,9 @@ def _judge(
     timed = not event.date_only and event.time % DAY != 0
     reading.daily_pace = habits.daily_pace(card, event.time)
     group = amounts.against_card(card, event, level, memory.expiry, model, work, reading)
-    amounts.against_neighbours(card, level, event.time % DAY * 256 // DAY if timed else -1, work, reading)
+    amounts.against_neighbours(
+        card, level - reading.shift, event.time % DAY * 256 // DAY if timed else -1, work, reading
+    )
     found = habits.novelty(card, event, norms, work, reading)
     if flags & cards.ATTEMPT:
         found |= habits.velocity(card, event, timed, norms, work, reading)
@@ -346,7 +390,7 @@ def _join(card: Any, slot: int, entry: Any, memory: Memory, outcome: Any) -> Non
         lifecycle.apply_verdict(card, slot, fraud, entry.degree >= ALERT_DEGREE)
     if fraud and time:
         if time - card.report_time > REPORT_GAP:
-            outcome.flags |= features.REPORTED
+            outcome.flags |= features.REPORTED if memory.learning else 0
         card.report_time = max(card.report_time, time)
     # Other genuine verdicts tell the learner no more than the absence of a report does.
     if memory.learning and entry.time and (fraud or entry.overturned or entry.degree >= ALERT_DEGREE):

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from cardwatch.engine.features import SCORERS
 from cardwatch.engine.settings import EngineSettings
-from cardwatch.engine.shard import Scored
+from cardwatch.engine.sheet import Scored
 from cardwatch.files.reports.axes import Axis, percent
 from cardwatch.files.reports.charts import Series, bars, lines
 from cardwatch.files.reports.evaluation import Ranking, card_precision

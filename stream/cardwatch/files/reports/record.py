@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cardwatch.engine.shard import Scored
+from cardwatch.engine.sheet import Scored
 from cardwatch.records.alert import GRADES, Alert
 from cardwatch.records.events import DAY, SECOND, Kind, Status
 
