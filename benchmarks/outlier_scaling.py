@@ -2,7 +2,7 @@
 
     python -m benchmarks.outlier_scaling
 
-Times are CPU seconds on one thread. The audit runs as a whole process, from Parquet to JSON Lines and a report.
+Times are CPU seconds. The audit runs as a whole process, from Parquet to JSON Lines and a report.
 """
 
 import resource

@@ -9,6 +9,7 @@ default settings. Times are CPU seconds, the best of up to five runs, after the 
 import argparse
 import time
 import warnings
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +21,7 @@ from pyod.models.hbos import HBOS
 from pyod.models.knn import KNN
 from pyod.models.lmdd import LMDD
 from pyod.models.lof import LOF
+from sklearn.cluster import Birch
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
@@ -40,11 +42,14 @@ PEERS = {
     "lof": LOF,
     "histogram": HBOS,
     "angles": ABOD,
-    "clusters": partial(CBLOF, random_state=0),
+    "clusters": partial(CBLOF, random_state=0),  # by k-means, which is not one of our two algorithms
+    "birch": lambda: CBLOF(clustering_estimator=Birch(n_clusters=8)),
     "exceptions": partial(LMDD, n_iter=3, random_state=0),
     "autoencoder": autoencoder,
 }
-MOST_ROWS = {"exceptions": 1000}  # LMDD takes quadratic time
+MOST_ROWS = {"exceptions": 1000, "birch": 2000}  # these peers take quadratic time
+OURS = {method: getattr(outliers, name) for method, name in outliers.METHODS.items()}
+OURS["birch"] = partial(outliers.Clusters, "birch")
 
 
 def timed(make, X):
@@ -58,10 +63,16 @@ def timed(make, X):
 
 def compare(method, name, X, y):
     rows = sample_rows(np.arange(len(X)), MOST_ROWS.get(method, len(X)), seed=0)
-    X, y, make = X[rows], y[rows], getattr(outliers, outliers.METHODS[method])
+    X, y, make = X[rows], y[rows], OURS[method]
     make().fit(X[:300])
-    PEERS[method]().fit(X[:300])
-    (ours, our_time), (peer, peer_time) = timed(make, X), timed(PEERS[method], X)
+    with suppress(ValueError):  # PyOD compiles some kernels too
+        PEERS[method]().fit(X[:300])
+    ours, our_time = timed(make, X)
+    try:
+        peer, peer_time = timed(PEERS[method], X)
+    except ValueError as error:
+        print(f"{method:12} {name:12} PyOD failed: {error}")
+        return
     # ABOD gives NaN among identical rows. They count as its most ordinary, which is the kindest reading.
     peer_scores = np.nan_to_num(peer.decision_scores_, nan=np.nanmin(peer.decision_scores_))
     auc, peer_auc = roc_auc_score(y, ours.scores_), roc_auc_score(y, peer_scores)

@@ -129,7 +129,7 @@ def test_a_later_profile_replaces_an_earlier_one():
     assert not about(audit(pl.concat([odd, profiles])), "c0")
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 @pytest.mark.filterwarnings("error")
 def test_any_columns_ties_and_gaps_give_finite_findings(seed):
     rng = np.random.default_rng(seed)

@@ -92,6 +92,12 @@ def test_cells_are_written_back_as_they_were_but_never_as_formulas(run):
     assert "Columns: x, score." in result.stderr
 
 
+def test_a_tiny_table_with_a_list_column(tmp_path):
+    pl.DataFrame({"x": [1, 3, 4, 5, 100], "tags": [[1, 2]] * 5}).write_parquet(path := tmp_path / "t.parquet")
+    lines = CliRunner().invoke(app, ["outliers", str(path), "--scale", "none"]).stdout.splitlines()
+    assert lines[-1] == '100,"[1, 2]",96.0,true'
+
+
 def test_a_choice_of_columns(run):
     result = run("a,b\n1,0\n2,0\n3,500\n4,0\n", "--columns a --scale none --set k=1")
     assert {row["score"] for row in result.rows} == {"1.0"}
@@ -139,6 +145,7 @@ def test_methods_name_what_they_found(run):
         (SEVEN, "--scale minmax --range 3,1", "lower number first"),
         (SEVEN, "--plot plot.png", ".html or .svg"),
         ("x\n1\n", "", "at least two rows"),
+        ("2,4\n3,2\n1,1\n", "", "add a header line"),
         ("x\na\nb\n", "", "--method categorical"),
         ("x,y\n1,1\n2,inf\n", "", "'y' is infinite or too large in row 2"),
         ("x,y\n" + "1,1\n" * 20 + "2,1o\n", "", "row 21 has '1o'"),

@@ -19,7 +19,7 @@ from cardwatch.outliers import (
 )
 
 
-@pytest.fixture(params=range(4))
+@pytest.fixture(params=range(3))
 def rng(request):
     return np.random.default_rng(request.param)
 

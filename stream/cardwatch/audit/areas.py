@@ -56,7 +56,7 @@ class Areas:
     def around(self, rows: np.ndarray) -> np.ndarray:
         """Everyone who lives among these customers, or a little beyond them."""
         centre, distances = self.reach(rows)
-        km = max(3.2 * np.median(distances), 1.2 * np.quantile(distances, 0.8), 0.05)
+        km = max(4 * np.median(distances), 2 * np.quantile(distances, 0.8), 0.05)
         start, end = np.searchsorted(self._keys, centre[self._axis] + np.array([-km, km]))
         gaps = self._sorted_homes[start:end] - centre
         return self._along[start:end][np.einsum("ij,ij->i", gaps, gaps) <= km**2]
@@ -100,9 +100,9 @@ def _excesses(
     full = np.flatnonzero(counts[1:] >= SMALLEST_GROUP) + 1
     if not len(full):
         return
-    # Other hotspots would swell the rate elsewhere, so it leaves out the plain ones, and it is no higher
+    # Other hotspots would swell the rate elsewhere, so it leaves out likely ones, and it is no higher
     # than in the quieter of the large areas.
-    usual = counts[full] * customers < _EXCESS * len(areas) * sizes[full]
+    usual = counts[full] * customers < 1.4 * len(areas) * sizes[full]
     with_trait, everyone = len(areas) - counts[full[~usual]].sum(), customers - sizes[full[~usual]].sum()
     elsewhere = (with_trait - usual * counts[full] + 2) / (everyone - usual * sizes[full] + 4)
     large = sizes * len(areas) >= 10 * customers

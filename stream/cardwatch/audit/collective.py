@@ -20,7 +20,7 @@ from cardwatch.audit.tails import tempered
 from cardwatch.outliers.base import sample_rows
 from cardwatch.records.alert import Reason
 
-_TRAIT_LEVELS = (4.5, 3.0, 1.8)  # standard deviations
+_TRAIT_LEVELS = (8.0, 4.5, 3.0, 1.8)  # standard deviations
 _UNUSUAL = 2.5  # standard deviations from the ordinary customer to the group's centre
 _CONCENTRATED = 10  # times commoner among the group's neighbours than elsewhere
 _LARGEST_SHARE = 0.15
@@ -41,7 +41,9 @@ class _Likeness:
         from_group = ((points - self.centre) @ axes) ** 2 @ (1 / variances)
         from_ordinary = np.einsum("ij,ij->i", points, points)
         odds = (_FREEDOM + width) / 2 * np.log((_FREEDOM + from_ordinary) / (_FREEDOM + from_group))
-        return np.where(from_group > chdtri(width, 1e-7), -np.inf, odds - np.log(variances).sum() / 2)
+        # An outlier of another kind is far from the group, or lies in another direction.
+        alien = (from_group > chdtri(width, 1e-9)) | (points @ self.centre < 0.3 * self.centre @ self.centre)
+        return np.where(alien, -np.inf, odds - np.log(variances).sum() / 2)
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def _grow(
 def _in_range(figures: np.ndarray, rows: np.ndarray, members: np.ndarray) -> np.ndarray:
     """Whether each figure is near most members', so that outliers of other kinds can't stretch the cloud."""
     middle = np.median(figures[members], axis=0)
-    widths = 7 * np.median(np.abs(figures[members] - middle), axis=0) + 1
+    widths = 8 * np.median(np.abs(figures[members] - middle), axis=0) + 1.5
     return (np.abs(figures[rows] - middle) <= widths).all(axis=1)
 
 

@@ -29,12 +29,12 @@ def plant_outliers(profiles: pl.DataFrame, seed: int, share: float = 0.005) -> p
         planted[chosen] = kind
         return chosen
 
+    least, scant, ample, most = usual["average_balance"]
     low, high = usual["annual_income"][1:3]
     poor, rich = (
-        choose("contextual", count // 2, income <= low),
-        choose("contextual", count - count // 2, income >= high),
+        choose("contextual", count // 2, (income <= low) & (balance <= scant)),
+        choose("contextual", count - count // 2, (income >= high) & (balance >= ample)),
     )
-    least, scant, ample, most = usual["average_balance"]
     balance[poor] = rng.uniform(ample, most, len(poor))
     balance[rich] = rng.uniform(least, scant, len(rich))
 

@@ -41,7 +41,7 @@ def audit(
 ) -> Audit:
     """Audit a table with `customer_id` and any of `Profile`'s other columns, reporting from `grade` up.
 
-    The members of a group get no findings of their own.
+    The members of a group get no global findings of their own.
     """
     context = choose_context(behaviour, context)
     least = GRADE_DEGREES[GRADES.index(grade)]
@@ -65,7 +65,8 @@ def audit(
     strange = np.flatnonzero(ordinary & (overall.degrees >= lowest))
     result.findings += overall.findings(strange, lowest)
     # An extreme behaviour is not ordinary overall, and a very extreme context has no peers.
-    comparable = ordinary & (overall.of([behaviour]) < lowest) & (overall.of(context) < 2 * lowest)
+    comparable = (overall.of([behaviour]) < lowest) & (overall.of(context) < 2 * lowest)
+    comparable &= ordinary | (overall.degrees < lowest)
     ordinary[strange] = False
 
     usable = [name for name in context if is_usable(population.profiles[name])]

@@ -47,11 +47,17 @@ def choose_columns(table: pl.DataFrame, asked: list[str], label: str | None, any
 
 
 def _measures(table: pl.DataFrame, label: str | None, any_type: bool) -> list[str]:
+    header = _as_floats(pl.Series(table.columns))
+    if not header.has_nulls() and header.to_list() != list(range(table.width)):
+        raise CardwatchError(
+            "the first line is all numbers: add a header line, or if it is one, choose with --columns"
+        )
     used, left_out = [], []
     for column in table:
         if column.name == label:
             continue
-        usable = column.count() > 0 and not _IDENTIFIER.search(column.name)
+        is_category = any_type and column.dtype == pl.String
+        usable = column.count() > 0 and (is_category or not _IDENTIFIER.search(column.name))
         if usable and (any_type or column.dtype.is_numeric()):
             used.append(column.name)
             continue

@@ -1,5 +1,6 @@
 """Runs one method on one table, for `cardwatch outliers`."""
 
+import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,6 +32,7 @@ def run_method(
     plot: Path | None,
 ) -> None:
     table = read_table(path, settings, parse=False)
+    table = table.with_columns(_as_json(column) for column in table if column.dtype.is_nested())
     if len(table) < 2:
         raise CardwatchError(f"{path} needs at least two rows under its header")
     label, labels = read_labels(table, label, LEARNS_FROM.get(method.name)) if label else (None, None)
@@ -54,6 +56,11 @@ def run_method(
     write_csv(_joined(table, _results(method, features.columns)), sys.stdout.buffer)
     for line in summary:
         notify(printable(line))
+
+
+def _as_json(column: pl.Series) -> pl.Series:
+    """CSV has no lists."""
+    return pl.Series(column.name, [json.dumps(cell, default=str) for cell in column.to_list()])
 
 
 def _rounded(features: pl.DataFrame, digits: int | None) -> pl.DataFrame:

@@ -85,7 +85,7 @@ def fence(scores: np.ndarray) -> float:
     count = len(scores)
     # In a small table, a handful of outliers is more than a tenth.
     middle, upper = (count - 1) // 2, count - 1 - max(count // 10, min(5, (count + 1) // 4))
-    median, decile = np.partition(scores, (middle, upper))[[middle, upper]]
+    median, decile = np.sort(scores)[[middle, upper]]
     return float(median + 4 * (decile - median) + 1e-9 * abs(decile))
 
 
@@ -94,6 +94,11 @@ def sample_rows(X: np.ndarray, size: int, seed: int | None) -> np.ndarray:
     if len(X) <= size:
         return X
     return X[np.sort(np.random.default_rng(seed).choice(len(X), size, replace=False))]
+
+
+def fitting_k(k: int, rows: int) -> int:
+    """With fewer than k other rows, half of them: all of them would make every row alike."""
+    return k if k < rows else max((rows - 1) // 2, 1)
 
 
 def spread(X: np.ndarray) -> float:

@@ -88,7 +88,9 @@ class Categorical(Detector):
         return self._worst(X)[0]
 
     def _threshold(self) -> float:
-        return min(max(fence(self.scores_), math.log(8)), math.log(20))
+        # Twenty times rarer than expected is an outlier, unless the table is full of such rows.
+        rare = max(math.log(20), np.quantile(self.scores_, 0.98, method="lower"))
+        return min(max(fence(self.scores_), math.log(8)), rare)
 
     def _worst(self, rows: pl.DataFrame) -> tuple[np.ndarray, list[tuple[int, ...]]]:
         scores, worst = np.zeros(len(rows)), np.zeros(len(rows), np.int64)

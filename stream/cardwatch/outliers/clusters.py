@@ -11,7 +11,7 @@ from cardwatch.outliers.neighbours import Neighbours
 from cardwatch.outliers.parameters import NeighbourCount, Positive, Seed, Share
 
 SampleSize = Annotated[int, Field(ge=20, le=20_000)]
-_NEIGHBOURS = 10
+_NEIGHBOURS = 32
 _DISTANT = 5  # spreads of the main clusters
 
 
@@ -20,7 +20,7 @@ class Clusters(Detector):
 
     A cluster is minor if it has under a quarter of the rows of the typical row's cluster. A minor cluster
     is set aside if it is small, or lies five times the main clusters' spread away from them. The score is
-    the mean distance to the nearest rows of those that remain, as many as a seventh of a typical cluster.
+    the mean distance to the nearest rows of those that remain, as many as an eighth of a typical cluster.
 
     Does badly where one radius doesn't suit all clusters: a sparse one falls apart and is flagged.
 
@@ -80,9 +80,9 @@ class Clusters(Detector):
         labels = self._cluster(sample)
         sizes = np.bincount(labels)[labels]
         ordinary = sample[self._in_ordinary_cluster(sample, labels, sizes)]
-        # Thinned, so that a few neighbours reach over a seventh of the typical cluster.
-        thinning = min(7 * _NEIGHBOURS / np.median(sizes), 1)
-        self.k_ = int(np.clip(np.median(sizes) // 7, 2, _NEIGHBOURS))
+        # Thinned, so that a few neighbours reach over an eighth of the typical cluster.
+        thinning = min(8 * _NEIGHBOURS / np.median(sizes), 1)
+        self.k_ = int(np.clip(np.median(sizes) // 8, 2, _NEIGHBOURS))
         self.neighbours_ = Neighbours(
             sample_rows(ordinary, round(len(ordinary) * thinning), self.random_state)
         )

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from cardwatch.outliers.base import Detector, fence
 from cardwatch.outliers.kernels.compiler import kernel
-from cardwatch.outliers.kernels.histogram import bucket_width, fill_edges
+from cardwatch.outliers.kernels.histogram import bucket_width
 from cardwatch.outliers.parameters import Positive, Share
 
 Buckets = Annotated[int, Field(ge=2, le=1000)]
@@ -66,19 +66,22 @@ class Histogram(Detector):
 
     def _threshold(self) -> float:
         # Evenly spread values still give widths that differ a few times over, by chance.
-        return max(fence(self.scores_), np.median(self.scores_) * 6 ** (1 / self.n_features_in_))
+        median = np.sort(self.scores_)[len(self.scores_) // 2]
+        return max(fence(self.scores_), median * 6 ** (1 / self.n_features_in_))
 
 
 def fit_edges(X: np.ndarray, buckets: int, epsilon: float | None) -> tuple[np.ndarray, np.ndarray]:
     """Each column's bucket edges, and its least width."""
     columns = np.array(X.T, order="C")
     columns.sort()
-    edges, weights = np.empty((len(columns), buckets + 1)), np.ones(len(X))
-    for values, column_edges in zip(columns, edges, strict=True):
-        fill_edges(values, weights, column_edges)
+    edges = np.ascontiguousarray(
+        columns[:, np.minimum(np.arange(buckets + 1) * len(X) // buckets, len(X) - 1)]
+    )
     if epsilon:
         return edges, np.full(len(columns), float(epsilon))
-    return edges, np.where(edges[:, -1] > edges[:, 0], columns.std(axis=1) / buckets, 1.0)
+    columns -= columns.mean(axis=1, keepdims=True)
+    deviations = np.sqrt(np.einsum("ij,ij->i", columns, columns) / len(X))
+    return edges, np.where(edges[:, -1] > edges[:, 0], deviations / buckets, 1.0)
 
 
 def mean_widths(X: np.ndarray, edges: np.ndarray, epsilons: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cardwatch.outliers.base import Detector
+from cardwatch.outliers.base import Detector, fitting_k
 from cardwatch.outliers.neighbours import Neighbours
 from cardwatch.outliers.parameters import NeighbourCount, NotNegative, Share
 
@@ -43,8 +43,8 @@ class KNN(Detector):
         self.contamination = contamination
 
     def _fit(self, X: np.ndarray, y: Any) -> np.ndarray:
-        self.neighbours_ = Neighbours(X)
-        return np.maximum(self.neighbours_.k_distance(self.k), self.epsilon)
+        self.neighbours_, self.k_ = Neighbours(X), fitting_k(self.k, len(X))
+        return np.maximum(self.neighbours_.k_distance(self.k_), self.epsilon)
 
     def _score(self, X: np.ndarray) -> np.ndarray:
-        return np.maximum(self.neighbours_.k_distance(self.k, X), self.epsilon)
+        return np.maximum(self.neighbours_.k_distance(self.k_, X), self.epsilon)

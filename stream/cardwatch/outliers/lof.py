@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cardwatch.outliers.base import Detector, fence, spread
+from cardwatch.outliers.base import Detector, fence, fitting_k, spread
 from cardwatch.outliers.neighbours import Neighbours
 from cardwatch.outliers.parameters import NeighbourCount, NotNegative, Share
 
@@ -44,10 +44,9 @@ class LOF(Detector):
         self.contamination = contamination
 
     def _fit(self, X: np.ndarray, y: Any) -> np.ndarray:
-        self.neighbours_ = Neighbours(X)
-        distances, neighbours = self.neighbours_.nearest(self.k)
+        self.neighbours_, self.k_ = Neighbours(X), fitting_k(self.k, len(X))
+        distances, neighbours = self.neighbours_.nearest(self.k_)
         k_distances = distances[:, -1]
-        self.k_ = distances.shape[1]
         self.epsilon_ = self.epsilon or float(k_distances.min(where=k_distances > 0, initial=spread(X) / 10))
         self.k_distances_ = np.maximum(k_distances, self.epsilon_)
         self.densities_ = self._local_reachability_density(distances, neighbours)

@@ -88,7 +88,17 @@ def _box_gap(lows: np.ndarray, highs: np.ndarray, node: int, queries: np.ndarray
 def _leaf_squares(leaves: np.ndarray, leaf: int, queries: np.ndarray, row: int, squares: np.ndarray) -> None:
     for slot in range(len(squares)):
         squares[slot] = 0.0
-    for axis in range(queries.shape[1]):
+    whole = queries.shape[1] // 3 * 3
+    for axis in range(0, whole, 3):  # three axes a pass, as loading and storing the sums is most of the cost
+        x, y, z = queries[row, axis], queries[row, axis + 1], queries[row, axis + 2]
+        for slot in range(len(squares)):
+            a, b, c = (
+                leaves[leaf, axis, slot] - x,
+                leaves[leaf, axis + 1, slot] - y,
+                leaves[leaf, axis + 2, slot] - z,
+            )
+            squares[slot] = squares[slot] + a * a + b * b + c * c
+    for axis in range(whole, queries.shape[1]):
         value = queries[row, axis]
         for slot in range(len(squares)):
             gap = leaves[leaf, axis, slot] - value
@@ -122,7 +132,11 @@ def fill_nearest(tree: Tree, queries: np.ndarray, own: bool, best: np.ndarray, f
                 pending += 2
                 continue
             _leaf_squares(leaves, node - first_leaf, queries, row, squares)
-            start = spans[node, 0]
+            start, closer = spans[node, 0], 0
+            for slot in range(len(squares)):
+                closer += squares[slot] < worst
+            if not closer:
+                continue
             for slot in range(spans[node, 1] - start):
                 square = squares[slot]
                 if square < worst and not (own and start + slot == turn):
