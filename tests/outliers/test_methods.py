@@ -90,6 +90,12 @@ def test_hierarchy_finds_a_far_row_and_one_odd_only_in_its_cluster(rng, by, wide
     assert np.array_equal(model.levels_ > 0, model.outliers_)
 
 
+def test_hierarchy_splits_tight_clusters_from_a_wide_one_that_nearly_touches():
+    rng = np.random.default_rng(4)
+    clusters = blobs(rng, [(0, 0), (10, 0)], 150, 0.3), rng.normal((0, 10), 2, (150, 2))
+    assert_last_stand_out(Hierarchy().fit(scaled(*clusters, [[2, 1], [40, 40]])), 2)
+
+
 def test_hierarchy_by_probability_finds_a_group_too_large_for_density(rng):
     X = np.vstack([blobs(rng, [(0, 0), (50, 0)], 400, 1), rng.normal((0, 9), 0.1, (10, 2))])
     assert Hierarchy("probability").fit(X).levels_[-10:].tolist() == [2] * 10

@@ -13,6 +13,7 @@ from cardwatch.outliers.neighbours import Neighbours
 from cardwatch.outliers.parameters import NeighbourCount, Seed, Share
 
 _FEWEST = 12  # rows in a cluster that is worth a level of its own
+_FINER_CUTS = (0.7, 0.5, 0.35)  # the last resort, as shares of the finest radius
 _COARSEST = 0.5  # a level's radius, as a share of its cluster's
 
 
@@ -110,6 +111,9 @@ class Hierarchy(Detector):
         cluster = self._cut(sample, centre, np.eye(X.shape[1]))
         if np.ptp(cluster.parts) == 0:
             cluster = self._cut(sample, centre, _whitening(cluster.likely.points))
+        if np.ptp(cluster.parts) == 0:
+            finer = self._cut(sample, centre, np.eye(X.shape[1]), _FINER_CUTS)
+            cluster = finer if np.ptp(finer.parts) else cluster
         parts = np.unique(cluster.parts)
         if depth > 1 and len(parts) > 1:
             gaps, nearest = cluster.likely.nearest(1, (X - centre) @ cluster.axes)
@@ -119,21 +123,32 @@ class Hierarchy(Detector):
                     cluster.children[part] = self._grow(X[members], depth - 1)
         return cluster
 
-    def _cut(self, sample: np.ndarray, centre: np.ndarray, axes: np.ndarray) -> _Cluster:
+    def _cut(
+        self, sample: np.ndarray, centre: np.ndarray, axes: np.ndarray, finer_cuts: tuple[float, ...] = ()
+    ) -> _Cluster:
         """Shrink the radius until the rows split, but not to where neighbours fall apart by chance."""
         rows = Neighbours((sample - centre) @ axes)
         finest = fence(rows.k_distance(self._k(len(sample)))) or spread(rows.points) / 10
         size = np.quantile(np.linalg.norm(rows.points, axis=1), 0.9, method="lower")
         radius, links = max(_COARSEST * size, finest), linkage(rows.points, "single")
-        while True:
-            labels = fcluster(links, radius, "distance")
-            sizes = np.bincount(labels)[labels]
-            likely = ~is_small(sizes, self.small)
-            if radius <= finest or np.ptp(labels[likely]) > 0:
-                break
+        labels, sizes, likely = self._sub_clusters(links, radius)
+        while radius > finest and np.ptp(labels[likely]) == 0:
             radius = max(radius * 0.7, finest)
+            labels, sizes, likely = self._sub_clusters(links, radius)
+        # The fringe of a wide cluster may bridge to a tight one. A finer cut counts if it leaves few loose.
+        for finer in finer_cuts if np.ptp(labels[likely]) == 0 else ():
+            tried = self._sub_clusters(links, finer * radius)
+            if tried[2].mean() >= 0.9 and tried[1].max() <= 0.8 * tried[2].sum():
+                labels, sizes, likely = tried
+                break
         shares = sizes / len(sample)
         return _Cluster(centre, axes, radius, rows, shares, Neighbours(rows.points[likely]), labels[likely])
+
+    def _sub_clusters(self, links: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's sub-cluster, its size, and whether it is likely."""
+        labels = fcluster(links, radius, "distance")
+        sizes = np.bincount(labels)[labels]
+        return labels, sizes, ~is_small(sizes, self.small)
 
     def _descend(self, cluster: _Cluster, X: np.ndarray, depth: int) -> np.ndarray:
         """The rows' scores in this cluster and those below it: one column a level."""

@@ -36,7 +36,15 @@ class _Window(AnomalyDetector):
         vars(self).update(state, _work=workspace(slots - 1, k))
 
 
-class WindowKNN(_Window):
+class _Nearest(_Window):
+    def __init__(self, k: NeighbourCount = 5, window_size: WindowSize = 64, epsilon: Positive = 0.01) -> None:
+        self.k = k
+        self.window_size = window_size
+        self.epsilon = epsilon
+        self._start(window_size, k)
+
+
+class WindowKNN(_Nearest):
     """Scores a record by the distance to its k-th nearest neighbour among the latest records.
 
     Until two records are learned, the score is `epsilon`. Does badly on features of unlike scales, and
@@ -65,17 +73,11 @@ class WindowKNN(_Window):
     9.0
     """
 
-    def __init__(self, k: NeighbourCount = 5, window_size: WindowSize = 64, epsilon: Positive = 0.01) -> None:
-        self.k = k
-        self.window_size = window_size
-        self.epsilon = epsilon
-        self._start(window_size, k)
-
     def score_one(self, x: Record) -> float:
         return self._measure(x, 1.0, self.epsilon)[0]
 
 
-class WindowLOF(_Window):
+class WindowLOF(_Nearest):
     """Scores a record by its exact local outlier factor among the latest records. About 1 is ordinary.
 
     Until two records are learned, the score is 1. Does badly after a run of identical records unless
@@ -102,12 +104,6 @@ class WindowLOF(_Window):
     >>> round(model.score_one({"amount": 10.49})), round(model.score_one({"amount": 900}))
     (1, 890)
     """
-
-    def __init__(self, k: NeighbourCount = 5, window_size: WindowSize = 64, epsilon: Positive = 0.01) -> None:
-        self.k = k
-        self.window_size = window_size
-        self.epsilon = epsilon
-        self._start(window_size, k)
 
     def score_one(self, x: Record) -> float:
         return self._measure(x, 1.0, self.epsilon)[2]
