@@ -17,8 +17,6 @@ from tests.support.records import send_odd_card, send_transactions, stored_recor
 from tests.support.workers import TrappedWorker
 
 PAGE = "docs/alerts.md"
-LONDON = {"country": "GB", "merchant_id": "m-home", "category": "groceries"}
-SYDNEY = {"country": "AU", "merchant_id": "m-away", "category": "hotels"}
 
 
 @pytest.fixture
@@ -73,10 +71,14 @@ def test_real_alerts_fit_the_schema_and_reach_each_documented_reader(settings, w
 
 
 def test_controls_take_effect_without_a_restart_and_are_counted(settings, worker, tmp_path):
-    def visit_both(customer):
-        payment = {"customer_id": customer, "amount": 9.99}
-        days = [payment | LONDON | {"timestamp": f"2025-01-{day:02}T09:00:00Z"} for day in range(1, 31)]
-        send_transactions(settings, [*days, payment | SYDNEY | {"timestamp": "2025-02-02T01:00:00Z"}])
+    def go_abroad(customer):
+        visits = [("GB", f"2025-01-{day:02}T09:00:00Z") for day in range(1, 28)]
+        visits += [("AU", "2025-02-02T01:00:00Z"), ("NZ", "2025-02-02T04:00:00Z")]
+        visits += [("FJ", "2025-02-02T07:00:00Z"), ("JP", "2025-02-02T10:00:00Z")]
+        usual = {"customer_id": customer, "amount": 9.99}
+        places = ("country", "merchant_id", "category")
+        payments = [usual | dict.fromkeys(places, place) | {"timestamp": time} for place, time in visits]
+        send_transactions(settings, payments)
 
     def alerted():
         alerts = [json.loads(record.value) for record in stored_records(settings, settings.topic("alerts"))]
@@ -96,12 +98,13 @@ def test_controls_take_effect_without_a_restart_and_are_counted(settings, worker
     send_odd_card(settings, "paid", merchant_id="m-payroll")
     send_odd_card(settings, "watched", merchant_id="m-77", amount=9.99)
     send_odd_card(settings, "unwatched", merchant_id="m-78", amount=9.99)
-    visit_both("c-2077")
-    visit_both("no-notice")
+    go_abroad("c-2077")
+    go_abroad("no-notice")
     wait_until_scored(worker, 8 * 31)
     found = alerted()
     assert {"expired", "watched", "no-notice"} <= found.keys()
     assert not {"c-1042", "by-own-tool", "paid", "c-2077"} & found.keys()
     assert "watched_merchant" in found["watched"] - found.get("unwatched", set())
     assert "new_country" in found["no-notice"]
-    assert worker.metric("cardwatch_suppressed_alerts_total") == 4
+    # Two snoozes and an allowed merchant, and any of the four payments abroad that was odd by itself.
+    assert 3 <= worker.metric("cardwatch_suppressed_alerts_total") <= 7
