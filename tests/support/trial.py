@@ -32,7 +32,7 @@ from cardwatch.records.intake import Intake
 from cardwatch.simulate.traffic import Simulator
 from devtools.workers import drain, offsets_of, wait_for
 from tests.support.records import stored_records
-from tests.support.workers import TrappedWorker
+from tests.support.workers import TrappedWorker, forker
 
 CUSTOMERS = 500
 QUICK = {
@@ -70,6 +70,7 @@ class Trial:
     """With `learning` off, its workers have a fixed model, and so one right result."""
 
     def __init__(self, kafka, folder, learning=False, seed=0, **settings):
+        forker()
         scores = {"scores_topic": f"{kafka.name}.scores"} if learning else {}
         given = kafka.model_dump(exclude_unset=True) | QUICK | scores | settings
         self.settings = WorkerSettings(**{name: value for name, value in given.items() if value is not None})

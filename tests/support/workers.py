@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+from functools import cache
 from multiprocessing import forkserver
 from types import SimpleNamespace
 from unittest import mock
@@ -17,7 +18,9 @@ def _launch(*arguments):
     launch(*arguments)
 
 
-def _forker():
+@cache
+def forker():
+    """Call it before starting threads: changing the environment can crash one that is reading it."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["tests.support.launcher", "tests.support.trial", "pytest"])
     path = os.pathsep.join([str(ROOT), str(ROOT / "stream")])
@@ -33,7 +36,7 @@ class TrappedWorker(WorkerProcess):
         for name in ("log", *traps):
             (folder / name).touch()
         launch = (list(map(str, arguments)), variables_of(settings), folder)
-        process = _forker().Process(target=_launch, args=launch, daemon=True)
+        process = forker().Process(target=_launch, args=launch, daemon=True)
         process.start()
         super().__init__(SimpleNamespace(pid=process.pid, poll=lambda: process.exitcode), folder)
 
