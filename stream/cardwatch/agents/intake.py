@@ -100,7 +100,7 @@ class Router:
             async with self.between_rounds:
                 await self._round(producer)
             await asyncio.sleep(started + _ROUND_SECONDS - time.monotonic())
-            if any(source.feed.full and source.has_room for source in self.sources.values()):
+            if any(source.feed.waiting and source.has_room for source in self.sources.values()):
                 self._wake.set()
 
     async def _round(self, producer: AIOKafkaProducer) -> None:

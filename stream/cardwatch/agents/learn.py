@@ -22,6 +22,8 @@ _MODEL_SECONDS = 0.05
 class Teacher:
     """Training runs on a thread, and its result enters the log, so that a replay never trains."""
 
+    quick_bytes = 0  # any entry may make it rebuild its model
+
     def __init__(
         self, settings: WorkerSettings, layout: Layout, metrics: Metrics, state: State | None
     ) -> None:

@@ -33,6 +33,8 @@ _decode_control = msgspec.msgpack.Decoder(Control).decode
 class Scorer:
     """With a `fixed` model it sends the learner nothing, and ignores the learner's models."""
 
+    quick_bytes = 2**16
+
     def __init__(
         self,
         settings: WorkerSettings,

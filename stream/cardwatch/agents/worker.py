@@ -87,7 +87,6 @@ class Worker:
         self._watchdog.pulse(JOINING)
         with suppress(TimeoutError):
             async with asyncio.timeout(self._settings.session_seconds / 3):
-                await asyncio.sleep(0)
                 async with self._router.between_rounds:
                     await self._commit_offsets()
 

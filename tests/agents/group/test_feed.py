@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 from aiokafka import TopicPartition
 
@@ -8,7 +9,9 @@ PARTITION = TopicPartition("topic", 0)
 
 
 def fetch(start, end, available=100):
-    return Fetch(PARTITION, start, end, list(range(start, end)), available)
+    return Fetch(
+        PARTITION, start, end, [SimpleNamespace(offset=at, value=b"") for at in range(start, end)], available
+    )
 
 
 def test_only_the_fetch_that_follows_on_is_accepted():
@@ -18,7 +21,7 @@ def test_only_the_fetch_that_follows_on_is_accepted():
     taken = []
     for start, end in [(0, 5), (7, 9), (5, 7), (5, 8), (9, 12), (7, 10)]:
         feed.put(fetch(start, end))
-        taken += feed.take()
+        taken += [record.offset for record in feed.take()]
     assert taken == [5, 6, 7, 8, 9]
 
 

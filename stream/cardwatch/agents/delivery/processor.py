@@ -21,6 +21,8 @@ class Outbox:
 class Processor(Protocol):
     """A shard or the learner. Its state depends on its log's entries alone."""
 
+    quick_bytes: int  # fewer bytes of log than this take less time to apply than to hand to a thread
+
     def apply(self, entries: Sequence[Entry], outbox: Outbox | None) -> None:
         """There is no outbox in a replay."""
 

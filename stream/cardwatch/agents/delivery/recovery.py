@@ -25,7 +25,7 @@ Build = Callable[[State | None], Processor]
 class Replica:
     """A log's state in memory, and the last checkpoint committed for it.
 
-    Its work runs on a thread, one call at a time. The kernels release the GIL, so intake and the other
+    Long work runs on a thread, one call at a time. The kernels release the GIL, so intake and the other
     shards go on meanwhile.
     """
 
@@ -35,9 +35,16 @@ class Replica:
     unsaved_bytes: int = 0  # of log since the newest snapshot
 
     async def apply(self, records: Sequence[Received], outbox: Outbox | None) -> None:
+        def work() -> None:
+            self.processor.apply(self.assembler.entries(records), outbox)
+
         if records:
-            self.unsaved_bytes += sum(len(record.value or b"") for record in records)
-            await asyncio.to_thread(lambda: self.processor.apply(self.assembler.entries(records), outbox))
+            size = sum(len(record.value or b"") for record in records)
+            self.unsaved_bytes += size
+            if size < self.processor.quick_bytes:
+                work()
+            else:
+                await asyncio.to_thread(work)
 
     async def snapshot(self) -> State:
         self.unsaved_bytes = 0

@@ -22,7 +22,7 @@ from cardwatch.agents.group.feed import Feed, Fetch
 
 # How long a fetch may wait for records, and so how late it may notice that a feed has been emptied.
 _IDLE_WAIT_MS = 200
-_BUSY_WAIT_MS = 2
+_BUSY_WAIT_MS = 10
 
 
 class _WithoutProducer(BootStrategy):
