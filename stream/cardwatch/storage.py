@@ -1,6 +1,7 @@
 """The container for all that Cardwatch stores: a versioned, checksummed tree of values and arrays.
 
-Layout: magic, format version, CRC-32 of the rest, header size, a MessagePack header, the arrays' bytes.
+Layout: magic, format version, CRC-32 of the rest seeded with the header size, header size,
+ a MessagePack header, the arrays' bytes.
 """
 
 import struct
@@ -37,7 +38,7 @@ def pack(kind: str, state: State) -> bytes:
         return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode(place))
 
     header = msgspec.msgpack.encode((kind, state), enc_hook=describe)
-    checksum = zlib.crc32(header)
+    checksum = zlib.crc32(header, len(header))
     for buffer in buffers:
         checksum = zlib.crc32(buffer, checksum)
     return b"".join([_PREFIX.pack(_MAGIC, FORMAT_VERSION, checksum, len(header)), header, *buffers])
@@ -54,7 +55,7 @@ def unpack(kind: str, data: bytes) -> State:
             "upgrade Cardwatch"
         )
     body = memoryview(data)[_PREFIX.size :]
-    if zlib.crc32(body) != checksum or header_size > len(body):
+    if zlib.crc32(body, header_size) != checksum:
         raise DamagedError(f"this {kind} is damaged: its checksum does not match")
 
     def load(_code: int, place: memoryview) -> np.ndarray:
@@ -66,10 +67,7 @@ def unpack(kind: str, data: bytes) -> State:
         array.reshape(-1).view(np.uint8)[:] = raw
         return array
 
-    try:
-        found, state = msgspec.msgpack.decode(body[:header_size], ext_hook=load)
-    except msgspec.DecodeError as error:
-        raise DamagedError(f"this {kind} is damaged: {error}") from error
+    found, state = msgspec.msgpack.decode(body[:header_size], ext_hook=load)
     if found != kind:
         raise CardwatchError(f"expected a {kind}, but this is a {found}")
     return state

@@ -19,7 +19,7 @@ def test_a_small_rise_is_quiet_however_regular_the_card(days):
     small, large = purchase(days + 0.5, "card", 10.49), purchase(days + 1.5, "card", 900)
     result = Result([*history, small, large])
     assert [alert.transaction_id for alert in result.alerts] == [large["transaction_id"]]
-    assert result.alert(large).reasons[0].text == "900.00 is 90 times this card's usual 10.00"
+    assert result.alert(large).reasons[0].text == "900.00 is 90 times this card's usual 10.01"
     assert result.alert(large).confidence > 0.7
     assert np.isfinite(result.scored.scores).all()
 

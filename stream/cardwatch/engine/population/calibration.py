@@ -8,7 +8,7 @@ from cardwatch.engine.features import FEATURES
 from cardwatch.engine.model import LOWEST_SCORE, SCORE_GRID, SCORE_POINTS, SCORE_STEP, starting_degrees
 from cardwatch.engine.population.sample import SET_ASIDE, Sample, is_set_aside
 from cardwatch.records.alert import GRADE_DEGREES
-from cardwatch.records.events import DAY, Kind
+from cardwatch.records.events import DAY, HOUR, Kind
 
 # The starting degrees count as this many transactions, so the first minutes are graded too.
 PRIOR_WEIGHT = 200
@@ -16,7 +16,7 @@ SHORT_STREAM = 1500
 # Above the score of the n-th strangest sample, degrees follow a straight line.
 TAIL_SAMPLES = 12
 # On very regular traffic a trifle can be the rarest thing ever seen. It stays a trifle.
-MOST_DEGREES_PER_SCORE, TRIFLE = 3.0, 0.25
+MOST_DEGREES_PER_SCORE, TRIFLE = 3.0, 0.35
 RECENT_TRANSACTIONS, RECENT_SPAN = 150_000, 60 * DAY
 # A day is an attack if it has this many times the alerts of the week before, and this many more.
 SURGES = ((2.0, 2, 20), (3.0, 5, 10))  # from degree, times, more
@@ -58,6 +58,8 @@ class Calibration:
         `trained_until` is the time of the last row that the ranker saw, or 0 if there is no ranker.
         """
         rows = sample.rows.used
+        if not len(rows):
+            return starting_degrees(), GRADE_DEGREES[0]
         times, weights = rows["time"].copy(), 1 / rows["chance"].astype(float)
         weights[np.isin(times // DAY, self.attack_days())] = 0
         # Reported fraud stays in, so that the same transactions are suspect with labels or without.
@@ -78,9 +80,11 @@ class Calibration:
 
 
 def _recent(weights: np.ndarray, ages: np.ndarray) -> np.ndarray:
-    days = np.clip(ages // DAY, 0, KEPT_DAYS)
-    enough = np.searchsorted(np.bincount(days, weights).cumsum(), RECENT_TRANSACTIONS)
-    return weights * (days <= max(enough, RECENT_SPAN // DAY))
+    """Keep enough for the far tail, but never the older half: at first every card was new, and looked it."""
+    hours = np.clip(ages // HOUR, 0, KEPT_DAYS * 24)
+    within = np.bincount(hours, weights).cumsum()
+    enough, half = np.searchsorted(within, [RECENT_TRANSACTIONS, within[-1] / 2])
+    return weights * (hours <= min(max(enough, RECENT_SPAN // HOUR), half))
 
 
 def _degrees_from(scores: np.ndarray, weights: np.ndarray, ranked: bool) -> np.ndarray:
@@ -95,9 +99,7 @@ def _degrees_from(scores: np.ndarray, weights: np.ndarray, ranked: bool) -> np.n
     if ranked or degrees[last] > 1.5:
         slope = np.clip(
             (degrees[last] - degrees[decade_before]) / max((last - decade_before) * SCORE_STEP, SCORE_STEP),
-            0.2,
-            1,
-        )
+            0.2, 1 if ranked else MOST_DEGREES_PER_SCORE)
         degrees[last:] = degrees[last] + slope * (SCORE_GRID[last:] - SCORE_GRID[last])
     else:
         degrees[last:] = degrees[last] + start[last:] - start[last]

@@ -120,5 +120,6 @@ class Sample:
 
 def _draw(keys: np.ndarray, round_: int) -> np.ndarray:
     """Numbers from 0 to 1 that stand in for random ones, and differ from round to round."""
+    keys = keys >> np.uint64(40)
     multiplier = np.uint64(pow(0x9E3779B97F4A7C15, round_ + 1, 2**64))
     return ((keys * multiplier) >> np.uint64(11)) / 2.0**53

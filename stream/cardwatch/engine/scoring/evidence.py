@@ -13,7 +13,7 @@ from cardwatch.records.events import DAY, HOUR
 # Evidence is stored in eighths.
 STORED_SCALE = 8.0
 # After this long, evidence has faded to a half.
-SPEND_FADES, NOVELTY_FADES = 40 * HOUR, 4 * HOUR
+SPEND_FADES, NOVELTY_FADES = 48 * HOUR, 4 * HOUR
 POINTS_PER_DEGREE = 4.0
 _F0, _F1 = np.float32(0), np.float32(1)
 
@@ -65,43 +65,33 @@ def fuse(reading: Any, familiar: bool) -> None:
     One transaction says little and a run says much, so two of the stories carry evidence forward.
     """
     excuse = 0.2 if familiar else 1.0
-    spreads, tail = max(reading.amount, 0.0) * excuse, min(reading.population_tail, 8.0) * excuse
-    settled = reading.baseline > 5
+    spreads, peers = max(reading.amount, 0.0) * excuse, max(reading.peers, 0.0) * excuse
+    tail, far_tail = min(reading.population_tail, 8.0) * excuse, _clip(reading.population_tail - 5, 0.0, 6.0) * excuse
 
     # A spree: large amounts, unlike the card's other purchases, at hours that are not its own.
-    distance = min(reading.knn, 2.0) * excuse if settled else 0.0
-    step = 0.6 * spreads + 0.3 * tail + 2.7 * distance + _clip(reading.hour_rarity, -1.0, 2.0) - 3.9
-    reading.spend_after = _clip(reading.evidence + _clip(step, -1.5, 2.6), 0.0, 12.0)
-    spree = 1.5 * spreads + 0.4 * tail + 2.2 * reading.evidence * _clip(1 + 2 * step, 0.25, 1.0)
+    distance = min(reading.knn, 2.0) * excuse if reading.baseline > 5 else 0.0
+    step = 0.5 * spreads + 0.1 * peers + 0.35 * tail + 2.7 * distance + 1.1 * _clip(reading.hour_rarity, -1.0, 2.0) - 4
+    reading.spend_after = _clip(reading.evidence + _clip(step, -2.0, 2.6), 0.0, 11.0)
+    alone = (1.2 + 0.2 * min(reading.fortnight_odd, 4.0)) * spreads + 1.2 * peers + 0.2 * tail + 0.75 * far_tail
+    # Anyone may make one huge purchase, so size alone is worth less and less.
+    excess = max(alone - 7, 0.0)
+    spree = alone - 0.9 * excess + 1.2 * math.log1p(excess)
+    spree += 2.8 * reading.evidence * _clip(0.2 + 0.7 * step, 0.2, 1.0)
 
     # A stranger: places that are new for a card that seldom tries any, and seldom is used at all.
-    reading.rarity = (
-        0.7 * reading.merchant_rarity
-        + 0.4 * reading.merchant_novelty
-        + 1.5 * reading.category_novelty
-        + 0.8 * reading.country_novelty
-    )
-    step = -0.2
+    reading.rarity = reading.merchant_rarity + 0.6 * reading.merchant_novelty + 2.2 * reading.category_novelty + 1.2 * reading.country_novelty
+    step = 0.0
     if reading.rarity:
-        sparse, quiet = (
-            math.log(_clip(reading.lof, 1.0, 30.0)),
-            -math.log(_clip(reading.daily_pace, 0.03, 3.0)),
-        )
-        step = min(step + reading.rarity + 1.2 * (sparse + quiet), 12.0) * excuse
+        sparse, quiet = math.log(_clip(reading.lof, 1.0, 30.0)), -math.log(_clip(reading.daily_pace, 0.03, 5.0))
+        step = _clip(reading.rarity + 2 * sparse + 1.6 * quiet, -3.0, 12.0) * excuse
     earlier = reading.novelty_evidence
     reading.novelty_after = _clip(earlier + step, 0.0, 24.0)
     # Anyone may try one new shop, so alone it stays short of an alert.
-    stranger = min(1.5 * step - 3.3, 6.5 + 2 * earlier) + 1.5 * earlier * _clip(1 + step, 0.2, 1.0)
+    stranger = min(1.5 * step - 3, 6.5 + 1.5 * earlier) + 1.5 * earlier * _clip(step, 0.2, 1.0)
 
-    # A rush: many attempts in a short time, above all on a new card.
-    rush = math.sqrt(reading.velocity)
-    rush = (
-        2 * rush
-        + 0.4 * tail
-        + 0.6 * reading.novelty_after * _clip(rush - 1.5, 0.0, 1.0)
-        + 7 * reading.repeats
-        - 0.4
-    )
+    # A rush: many attempts in a short time, above all on a new card or at new places.
+    pace = math.sqrt(reading.velocity)
+    rush = 1.9 * pace + 0.5 * tail + 8 * reading.repeats + 0.7 * reading.novelty_after * _clip(pace - 1.5, 0.0, 1.0)
 
     points = max(spree, stranger, rush) + 1.5 * reading.merchant_risk
     reading.rule = 8 * math.asinh(points / POINTS_PER_DEGREE / 8)

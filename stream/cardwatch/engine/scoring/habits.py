@@ -129,7 +129,7 @@ def velocity(card: Any, event: Any, timed: bool, norms: Any, work: Any, reading:
     if not timed:
         return 0
     reading.repeats = max(math.log1p(day_count) - math.log1p(norms.day_count), 0.0) / (
-        1 + max(reading.known - day_count, 0.0)
+        1 + max(card.count - day_count, 0.0)
     )
     if reading.baseline:
         reading.spend = math.log1p(reading.day_spend) - math.log1p(reading.usual * (1 + pace))

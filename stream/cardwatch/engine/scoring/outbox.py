@@ -86,8 +86,8 @@ def _summed(visits: np.ndarray) -> np.ndarray:
 
 @helper
 def ledger_key(event: Any) -> np.uint64:
-    """Ids need only be unique for each card."""
-    return (event.id + event.customer * np.uint64(3)) | np.uint64(1)
+    """Ids need only be unique for each card. Draws use the top 24 bits, which no card token changes."""
+    return (event.id ^ (event.customer >> np.uint64(24))) | np.uint64(1)
 
 
 @helper
