@@ -24,7 +24,9 @@ def test_a_bad_record_names_its_cause_and_changes_nothing():
         monitor.score_many([*ROWS[:2], ROWS[2] | {"amount": "much"}])
     with pytest.raises(CardwatchError, match="customer_id"):
         monitor.score({"timestamp": ROWS[0]["timestamp"], "amount": 5})
-    assert monitor.score_many(row | {"amount": np.float64(row["amount"])} for row in ROWS) == Monitor().score_many(ROWS)
+    assert monitor.score_many(
+        row | {"amount": np.float64(row["amount"])} for row in ROWS
+    ) == Monitor().score_many(ROWS)
 
 
 def test_labels_profiles_and_a_saved_model(tmp_path):

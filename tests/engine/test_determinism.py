@@ -62,7 +62,9 @@ def test_with_a_fixed_model_shards_alert_as_one_does(events, whole):
 
     def alerts(shards):
         parts = (events[events.rows["customer"] % shards == shard] for shard in range(shards))
-        found = [alert for part in parts for alert in Shard(SETTINGS, model, learning=False).score(part).alerts]
+        found = [
+            alert for part in parts for alert in Shard(SETTINGS, model, learning=False).score(part).alerts
+        ]
         return sorted(found, key=lambda alert: alert.alert_id)
 
     assert alerts(3) == alerts(1) != []

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from cardwatch.engine.features import FEATURES
+from cardwatch.engine.features import FEATURES, RULE
 from cardwatch.engine.model import TREE_DEPTH
 from cardwatch.engine.population.ranker import average_precision
 from cardwatch.engine.population.trees import lay_out
@@ -18,7 +18,12 @@ def traffic():
     """Half of the fraud is large, and half is small sums at dawn that only labels reveal."""
     random = np.random.default_rng(3)
     frauds = [
-        purchase(random.integers(DAYS) + (0.27 if small else random.uniform(0.3, 0.9)) + number / 86_400, f"c{random.integers(300)}", 25 if small else 300, merchant_id=f"m{random.integers(100)}")
+        purchase(
+            random.integers(DAYS) + (0.27 if small else random.uniform(0.3, 0.9)) + number / 86_400,
+            f"c{random.integers(300)}",
+            25 if small else 300,
+            merchant_id=f"m{random.integers(100)}",
+        )
         for number, small in enumerate([True, False] * 200)
     ]
     return crowd(300, DAYS), frauds
@@ -46,7 +51,10 @@ def test_late_reports_train_a_ranker_that_stays_calibrated(traffic, unlabelled, 
     assert status["ranker"] == "labels"
     assert score > max(unlabelled + 0.15, 0.85)
     assert 0.004 < (ordinary >= 2).mean() < 0.025
-    assert status["confirmed"]["high"] / status["matured"]["high"] > status["confirmed"]["low"] / status["matured"]["low"]
+    assert (
+        status["confirmed"]["high"] / status["matured"]["high"]
+        > status["confirmed"]["low"] / status["matured"]["low"]
+    )
 
 
 @pytest.mark.parametrize("case", ["wrong", "few", "genuine only"])
@@ -66,14 +74,22 @@ def test_the_kernel_ranks_as_lightgbm_does():
     random = np.random.default_rng(0)
     features = random.normal(size=(2000, len(FEATURES))).astype(np.float32)
     truth = features[:, 0] * features[:, 3] + random.normal(size=2000) > 1
-    parameters = {"objective": "binary", "max_depth": TREE_DEPTH, "num_leaves": 12, "verbosity": -1, "num_threads": 1}
+    parameters = {
+        "objective": "binary",
+        "max_depth": TREE_DEPTH,
+        "num_leaves": 12,
+        "verbosity": -1,
+        "num_threads": 1,
+    }
     booster = lightgbm.train(parameters, lightgbm.Dataset(features, truth), 20)
     scores = np.empty(2000, np.float32)
     rank_all(lay_out(booster.dump_model()), features, scores)
-    assert scores == pytest.approx(booster.predict(features, raw_score=True), abs=1e-4)
+    assert scores == pytest.approx(booster.predict(features, raw_score=True) + features[:, RULE], abs=1e-4)
 
 
 def test_weighted_average_precision_equals_scikit_learns():
     random = np.random.default_rng(0)
     truth, scores, weights = random.random(500) < 0.2, random.random(500), random.uniform(1, 30, 500)
-    assert average_precision(truth, scores, weights) == pytest.approx(average_precision_score(truth, scores, sample_weight=weights))
+    assert average_precision(truth, scores, weights) == pytest.approx(
+        average_precision_score(truth, scores, sample_weight=weights)
+    )

@@ -52,7 +52,10 @@ def test_evidence_builds_up_and_fades():
 def test_a_lasting_change_stops_alerting_within_thirty(hours_apart, others):
     random = np.random.default_rng(2)
     step = hours_apart / 24
-    rows = [purchase(n * step + 0.01, "card", (50 if n < 80 else 150) * random.lognormal(0, 0.1)) for n in range(140)]
+    rows = [
+        purchase(n * step + 0.01, "card", (50 if n < 80 else 150) * random.lognormal(0, 0.1))
+        for n in range(140)
+    ]
     degrees = Result(rows + crowd(others, int(140 * step))).degrees(rows)
     assert degrees[80:85].max() >= 2
     assert degrees[110:].max() < 2
@@ -91,7 +94,10 @@ def test_a_new_merchant_is_stranger_on_a_loyal_card():
 
 
 def test_a_merchant_is_remembered_beyond_the_window():
-    history = [purchase(0.4, "card", 50, merchant_id="dentist", category="health"), *habit(100, merchant_id="grocer")]
+    history = [
+        purchase(0.4, "card", 50, merchant_id="dentist", category="health"),
+        *habit(100, merchant_id="grocer"),
+    ]
 
     def rarity(merchant, category):
         last = purchase(100.5, "card", 50, merchant_id=merchant, category=category)
@@ -112,7 +118,9 @@ def test_a_fraud_report_takes_the_transaction_out_of_the_baseline(days_later):
     stolen, probe = purchase(0.1, "card", 900), purchase(20.5, "card", 5000)
     rows = [stolen, *habit(10), probe]
     assert Result(rows).alert(probe).reasons[0].expected > 60
-    assert Result(rows, [verdict(stolen, days_later)]).alert(probe).reasons[0].expected == pytest.approx(50, rel=0.05)
+    assert Result(rows, [verdict(stolen, days_later)]).alert(probe).reasons[0].expected == pytest.approx(
+        50, rel=0.05
+    )
 
 
 def test_an_idle_card_starts_afresh():

@@ -26,10 +26,15 @@ def test_degrees_are_calibrated_and_ordinary_traffic_forms_no_group(town):
 
 
 def test_a_new_card_leans_on_its_peers():
-    incomes = {f"c{card}": 200_000 if card % 2 else 15_000 for card in range(200)} | {"rich": 210_000, "poor": 14_000}
+    incomes = {f"c{card}": 200_000 if card % 2 else 15_000 for card in range(200)} | {
+        "rich": 210_000,
+        "poor": 14_000,
+    }
     firsts = [purchase(15.5, card, 400) for card in ("rich", "poor")]
     rows = crowd(200, 15, usual=lambda card: 400 if card % 2 else 15) + firsts
-    rich, poor = Result(rows, profiles=[Profile(card, annual_income=income) for card, income in incomes.items()]).degrees(firsts)
+    rich, poor = Result(
+        rows, profiles=[Profile(card, annual_income=income) for card, income in incomes.items()]
+    ).degrees(firsts)
     assert rich < 1 < 2 < poor
 
 
@@ -60,7 +65,13 @@ def test_a_mass_attack_does_not_raise_the_bar(town):
 
 def test_card_testing_is_one_alert_with_its_members(town):
     tests = [
-        purchase(20.5 + card * MINUTE / 2, f"c{card}", (0, 1, 30)[card % 3], merchant_id="m7", status=("approved", "approved", "declined")[card % 3])
+        purchase(
+            20.5 + card * MINUTE / 2,
+            f"c{card}",
+            (0, 1, 30)[card % 3],
+            merchant_id="m7",
+            status=("approved", "approved", "declined")[card % 3],
+        )
         for card in range(40)
     ]
     (alert,) = Result(town + tests).group_alerts("card_testing")
@@ -69,7 +80,11 @@ def test_card_testing_is_one_alert_with_its_members(town):
 
 
 def test_a_bus_company_is_not_card_testing_for_long():
-    fares = [purchase(day + 0.35 + n * MINUTE, f"c{n}", 1.5, merchant_id="bus") for day in range(10) for n in range(50)]
+    fares = [
+        purchase(day + 0.35 + n * MINUTE, f"c{n}", 1.5, merchant_id="bus")
+        for day in range(10)
+        for n in range(50)
+    ]
     assert [alert.timestamp.day for alert in Result(fares).group_alerts("card_testing")] == [1]
 
 

@@ -43,7 +43,9 @@ def events_of(rows, labels=()):
     """Transactions and labels in one stream, by time."""
     intake, parts = Intake(InputSettings()), []
     for records, what in ((rows, "transactions"), (labels, "labels")):
-        decoded = intake.decode([msgspec.json.encode(row) for row in records], "test", range(len(records)), what)
+        decoded = intake.decode(
+            [msgspec.json.encode(row) for row in records], "test", range(len(records)), what
+        )
         assert not decoded.rejects
         parts.append(decoded.events)
     events = Events.concat(parts)

@@ -54,6 +54,8 @@ FEATURES = (
     "declined",
 )
 
+RULE = FEATURES.index("rule")
+
 # Kept for the wording of reasons.
 FIGURES = (
     "usual",

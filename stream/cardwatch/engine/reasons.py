@@ -31,6 +31,7 @@ REASON_CODES = (
     "region_shift",
 )
 MOST_REASONS = 4
+WORTH_SAYING = 1.2
 _SPANS = {10: "10 minutes", 60: "an hour", 1440: "24 hours"}
 
 Reading = Mapping[str, float]
@@ -48,7 +49,9 @@ def explain(reading: Reading, flags: int, value: float, text: Text) -> list[Reas
         *_reports(reading, text),
     ]
     found.sort(key=lambda weighed: -weighed[0])
-    return [reason for _, reason in found[:MOST_REASONS]] or [_pattern(reading, abs(value))]
+    strong = [reason for weight, reason in found[:MOST_REASONS] if weight >= WORTH_SAYING]
+    # Several small oddities can add up to an alert.
+    return strong or [*(reason for _, reason in found[: MOST_REASONS - 1]), _pattern(reading, abs(value))]
 
 
 def _reason(code: str, text: str, observed: float, expected: float) -> Reason:
@@ -78,18 +81,18 @@ def _amount(reading: Reading, flags: int, value: float, text: Text) -> Iterator[
     if flags & features.REFUND:
         words = f"a refund of {money} has no purchase behind it in this card's recent history"
         yield 50, _reason("refund", words, value, 0)
-    if spreads >= 1.5 and not flags & features.COLD and value > 1.2 * usual:
+    if spreads >= 0.5 and not flags & features.COLD and value > 1.2 * usual:
         words = f"{money} is {_times(value, usual)} this card's usual {usual:,.2f}"
-        yield 2 * spreads, _reason("amount", words, value, usual)
-    elif spreads >= 1.5 and flags & features.COLD:
+        yield 2 * spreads - 1, _reason("amount", words, value, usual)
+    elif spreads >= 1 and flags & features.COLD:
         seen = reading["baseline"]
         if seen and reading["peers"] < spreads:
             words = f"{money} is {_times(value, usual)} this card's usual {usual:,.2f}, from only {seen:.0f} so far"
-            yield 2 * spreads, _reason("amount", words, value, usual)
+            yield 2 * spreads - 1, _reason("amount", words, value, usual)
         else:
             usual = reading["peer_usual"]
             words = f"{money} is {_times(value, usual)} the usual {usual:,.2f} of other cards; this one has little history"
-            yield 2 * spreads, _reason("amount_peers", words, value, usual)
+            yield 2 * spreads - 1, _reason("amount_peers", words, value, usual)
     usual = reading["category_usual"]
     if reading["category_share"] and reading["category_tail"] >= 4.5 and value > 1.5 * usual:
         words = (
@@ -107,21 +110,24 @@ def _novelty(reading: Reading, text: Text) -> Iterator[Weighed]:
         surprise, how = reading[f"{field}_novelty"], "new for this card, which tries a new one"
         if field == "merchant" and not surprise:
             surprise, how = reading["merchant_rarity"], "not a recent one for this card, which strays"
-        if surprise >= 0.6:
+        if surprise >= 0.5:
             words = f"{field} {name} is {how} about 1 time in {math.exp(surprise):.0f}"
             yield 1.5 * surprise, _reason(f"new_{field}", words, 1, math.exp(-surprise))
 
 
 def _pace(reading: Reading) -> Iterator[Weighed]:
-    if reading["velocity"] >= 1.5:
+    if reading["velocity"] >= 0.5:
         count, span = reading["span_count"], _SPANS[round(reading["span_minutes"])]
         pace = reading["daily_pace"]
         habit = "with no habit yet" if reading["known"] <= count else f"that averages {pace:.2g} a day"
         if pace >= 10:
             habit = f"that averages {pace:,.0f} a day"
         words = f"{count:.0f} transactions within {span}, on a card {habit}"
-        yield reading["velocity"], _reason("velocity", words, count, reading["span_expected"])
-    if reading["spend"] >= 1.5 and reading["day_count"] >= 1:
+        yield (
+            reading["velocity"] + 4 * reading["repeats"],
+            _reason("velocity", words, count, reading["span_expected"]),
+        )
+    if reading["spend"] >= 0.8 and reading["day_count"] >= 1:
         spend, usual = reading["day_spend"], reading["usual"] * (1 + reading["daily_pace"])
         words = f"{spend:,.2f} spent within 24 hours is {_times(spend, usual)} this card's usual {usual:,.2f}"
         yield min(reading["spend"], 2.5), _reason("spend", words, spend, usual)
@@ -132,7 +138,7 @@ def _pace(reading: Reading) -> Iterator[Weighed]:
             min(built_up, 2.8),
             _reason("episode", f"it follows {others} on this card within 24 hours", earlier, 0),
         )
-    if reading["hour_rarity"] >= 1.2:
+    if reading["hour_rarity"] >= 0.6:
         hour, minute = divmod(int(reading["hour"] * 60 + 0.01), 60)
         near, expected = (
             reading["near_hour"],

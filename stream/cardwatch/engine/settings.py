@@ -6,7 +6,7 @@ from cardwatch.records.alert import Grade
 
 
 class EngineSettings(BaseModel):
-    window: int = Field(64, ge=16, le=1024, description="Transactions kept for each customer.")
+    window: int = Field(64, ge=16, le=256, description="Transactions kept for each customer.")
     neighbours: int = Field(5, ge=1, le=8, description="The k of the neighbour distance and of LOF.")
     alert_grade: Grade = Field("low", description="The lowest grade that is published.")
     expiry_days: int = Field(400, ge=1, le=36_500, description="How long an idle customer is remembered.")

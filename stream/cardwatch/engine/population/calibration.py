@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cardwatch.engine.features import FEATURES
+from cardwatch.engine.features import RULE
 from cardwatch.engine.model import LOWEST_SCORE, SCORE_GRID, SCORE_POINTS, SCORE_STEP, starting_degrees
 from cardwatch.engine.population.sample import SET_ASIDE, Sample, is_set_aside
 from cardwatch.records.alert import GRADE_DEGREES
@@ -63,7 +63,7 @@ class Calibration:
         times, weights = rows["time"].copy(), 1 / rows["chance"].astype(float)
         weights[np.isin(times // DAY, self.attack_days())] = 0
         # Reported fraud stays in, so that the same transactions are suspect with labels or without.
-        rule = rows["features"][:, FEATURES.index("rule")]
+        rule = rows["features"][:, RULE]
         degrees = _degrees_from(rule, _recent(weights, clock - times), ranked=False)
         suspect_score = float(np.interp(GRADE_DEGREES[0], degrees, SCORE_GRID))
         if not sample.reports:
@@ -99,7 +99,9 @@ def _degrees_from(scores: np.ndarray, weights: np.ndarray, ranked: bool) -> np.n
     if ranked or degrees[last] > 1.5:
         slope = np.clip(
             (degrees[last] - degrees[decade_before]) / max((last - decade_before) * SCORE_STEP, SCORE_STEP),
-            0.2, 1 if ranked else MOST_DEGREES_PER_SCORE)
+            0.2,
+            1 if ranked else MOST_DEGREES_PER_SCORE,
+        )
         degrees[last:] = degrees[last] + slope * (SCORE_GRID[last:] - SCORE_GRID[last])
     else:
         degrees[last:] = degrees[last] + start[last:] - start[last]

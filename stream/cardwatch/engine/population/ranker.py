@@ -57,17 +57,32 @@ def _contest(rows: np.ndarray, present: np.ndarray, trained_until: int, round_: 
         enough = len(np.unique(rows["customer"][fraud & later])) >= FEWEST_HELD_OUT_CARDS
         if enough and (~fraud & later).any() and (~fraud & ~later).any() and (fraud & ~later).any():
             challenger = fit_trees(features[~later], fraud[~later], weights[~later])
-            new, old = (
-                average_precision(fraud[later], scores_of(features[later], candidate), weights[later])
-                for candidate in (challenger, present)
-            )
-            if new > old + (0 if len(present) else LEAST_GAIN):
+            if _beats(challenger, present, rows.compress(later)):
                 used = fraud | ~is_set_aside(rows["key"])
                 trees = fit_trees(
                     features[used], fraud[used], (weights / np.where(fraud, 1, 1 - SET_ASIDE))[used]
                 )
     until = int(rows["time"].max(initial=0))
     return storage.pack("ranker", {"round": round_, "reports": reports, "trees": trees, "until": until})
+
+
+def _beats(challenger: np.ndarray, present: np.ndarray, rows: np.ndarray) -> bool:
+    """The first ranker must win clearly, and in both halves of the rows. Its successors need only win."""
+    fraud, weights = rows["verdict"] == Kind.FRAUD_LABEL, 1 / rows["chance"]
+    new, old = scores_of(rows["features"], challenger), scores_of(rows["features"], present)
+
+    def gain(part: np.ndarray | slice) -> float:
+        return average_precision(fraud[part], new[part], weights[part]) - average_precision(
+            fraud[part], old[part], weights[part]
+        )
+
+    if len(present):
+        return gain(slice(None)) > 0
+    second = rows["time"] > np.median(rows["time"][fraud])
+    by_chance = weights[fraud].sum() / weights.sum()
+    return gain(slice(None)) > LEAST_GAIN + by_chance and all(
+        fraud[half].any() and gain(half) > 0 for half in (second, ~second)
+    )
 
 
 def average_precision(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> float:

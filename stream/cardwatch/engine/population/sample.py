@@ -33,9 +33,6 @@ ROW = np.dtype(
 
 
 def scores_of(features: np.ndarray, trees: np.ndarray) -> np.ndarray:
-    """The ranker's scores or, without one, the fused score."""
-    if not len(trees):
-        return features[:, FEATURES.index("rule")]
     scores = np.empty(len(features), np.float32)
     rank_all(trees, np.ascontiguousarray(features), scores)
     return scores

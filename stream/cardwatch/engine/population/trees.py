@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from cardwatch.engine.features import RULE
 from cardwatch.engine.model import TREE, TREE_DEPTH
 
 ROUNDS = 80
+# Random thresholds overfit less, which matters more than their coarseness while frauds are this few.
+RANDOM_SPLITS_BELOW = 600
 _LEAVES = 1 << TREE_DEPTH
 _PARAMETERS = {
     "objective": "binary",
@@ -30,8 +33,14 @@ _PARAMETERS = {
 def fit_trees(features: np.ndarray, fraud: np.ndarray, weights: np.ndarray) -> np.ndarray:
     import lightgbm  # slow to import, and many runs never train
 
-    data = lightgbm.Dataset(np.ascontiguousarray(features), fraud.astype(np.float32), weight=weights)
-    return lay_out(lightgbm.train(_PARAMETERS, data, ROUNDS).dump_model())
+    # The trees start from the fused score, so with little to learn from they change little.
+    odds = np.log(weights[fraud].sum() / weights[~fraud].sum())
+    start = odds + features[:, RULE] - np.average(features[:, RULE], weights=weights)
+    data = lightgbm.Dataset(
+        np.ascontiguousarray(features), fraud.astype(np.float32), weight=weights, init_score=start
+    )
+    parameters = _PARAMETERS | {"extra_trees": bool(fraud.sum() < RANDOM_SPLITS_BELOW)}
+    return lay_out(lightgbm.train(parameters, data, ROUNDS).dump_model())
 
 
 def lay_out(dump: dict[str, Any]) -> np.ndarray:

@@ -10,15 +10,13 @@ from cardwatch.engine.model import BUCKETS, GROUPS, GROUPS_OF_A_KIND, TRAITS
 from cardwatch.engine.table import find
 from cardwatch.outliers.kernels.compiler import helper
 from cardwatch.outliers.kernels.histogram import bucket_width, tail_surprise
-from cardwatch.outliers.kernels.window import EMPTY, neighbourhood
+from cardwatch.outliers.kernels.window import EMPTY, Window, neighbourhood
 from cardwatch.records.events import DAY
 
 # In levels, so about 10% of the amount: closer than this is the same purchase to an analyst.
 EPSILON = 0.1
 # The d of DB(p, d): an amount 2.7 times larger or smaller, or the opposite time of day.
 FAR = 1.0
-_ANGLES = np.arange(256) * 2 * np.pi / 256
-DIAL = (FAR / 2 * np.array([np.cos(_ANGLES), np.sin(_ANGLES)])).astype(np.float32)
 
 LEAST_SPREAD = 0.15
 # How many of the card's own amounts its peers' spread is worth.
@@ -154,32 +152,37 @@ def against_card(
 
 
 @helper
-def against_neighbours(card: Any, level: float, clock: int, work: Any, reading: Any) -> None:
+def against_neighbours(card: Any, level: float, clock: int, work: Any, window: Window, reading: Any) -> None:
     """Distance and density among the baseline's points: a level, and a time of day on a dial.
 
     `clock` is negative when the time of day is unknown.
     """
+    given = window.given[0]
     close = timed = _F0
     for slot in range(len(card.id)):
-        work.points[0, slot] = card.level[slot] if work.baseline[slot] else EMPTY
-        apart = abs(np.int8(card.clock[slot] - clock))
+        given.points[0, slot] = card.level[slot] if work.baseline[slot] else EMPTY
+    for slot in range(len(card.id)):
         weight = work.known[slot] if card.flags[slot] & cards.DATE_ONLY == 0 else _F0
         timed += weight
-        close += weight if apart <= 16 else _F0
-    work.query[0] = level
-    dimensions = 1
+        close += weight if np.uint8(card.clock[slot] - clock + 16) <= 32 else _F0
+    radius = np.float32(FAR / 2 if clock >= 0 else 0)
+    given.query[0] = level
+    given.query[1], given.query[2] = radius * _sine(np.uint8(clock)), radius * _sine(np.uint8(clock + 64))
+    for slot in range(len(card.id)):
+        given.points[1, slot] = radius * _sine(card.clock[slot])
+        given.points[2, slot] = radius * _sine(np.uint8(card.clock[slot] + 64))
     if clock >= 0:
-        dimensions = 3
         # A card with no history spends evenly round the clock, and 33 of 256 steps are close.
-        reading.hour_rarity = -math.log((close + 1) / (timed * 33 / 256 + 1))
-        reading.near_hour = close
-        for axis in range(2):
-            work.query[1 + axis] = DIAL[axis, clock]
-            for slot in range(len(card.id)):
-                work.points[1 + axis, slot] = DIAL[axis, card.clock[slot]]
-    reading.knn, reading.db, reading.lof = neighbourhood(
-        work.points[:dimensions], int(reading.baseline), work.query, FAR, EPSILON, work.neighbours
-    )
+        reading.hour_rarity, reading.near_hour = -math.log((close + 1) / (timed * 33 / 256 + 1)), close
+    reading.knn, reading.db, reading.lof = neighbourhood(window, int(reading.baseline), FAR, EPSILON)
+
+
+@helper
+def _sine(clock: np.uint8) -> np.float32:
+    """Of an angle in 256ths of a turn, within 0.002. Unlike the library's, this one vectorises."""
+    turn = np.float32(np.int8(clock)) * np.float32(1 / 128)
+    parabola = np.float32(4) * turn * (_F1 - abs(turn))
+    return parabola * (np.float32(0.775) + np.float32(0.225) * abs(parabola))
 
 
 @helper

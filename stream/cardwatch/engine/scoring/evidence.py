@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cardwatch.engine import cards
+from cardwatch.engine.features import RULE
 from cardwatch.engine.model import LOWEST_SCORE, SCORE_POINTS, SCORE_STEP, TREE_DEPTH
 from cardwatch.outliers.kernels.compiler import helper, kernel
 from cardwatch.records.events import DAY, HOUR
@@ -66,23 +67,43 @@ def fuse(reading: Any, familiar: bool) -> None:
     """
     excuse = 0.2 if familiar else 1.0
     spreads, peers = max(reading.amount, 0.0) * excuse, max(reading.peers, 0.0) * excuse
-    tail, far_tail = min(reading.population_tail, 8.0) * excuse, _clip(reading.population_tail - 5, 0.0, 6.0) * excuse
+    tail, far_tail = (
+        min(reading.population_tail, 8.0) * excuse,
+        _clip(reading.population_tail - 5, 0.0, 6.0) * excuse,
+    )
 
     # A spree: large amounts, unlike the card's other purchases, at hours that are not its own.
     distance = min(reading.knn, 2.0) * excuse if reading.baseline > 5 else 0.0
-    step = 0.5 * spreads + 0.1 * peers + 0.35 * tail + 2.7 * distance + 1.1 * _clip(reading.hour_rarity, -1.0, 2.0) - 4
+    step = (
+        0.5 * spreads
+        + 0.1 * peers
+        + 0.35 * tail
+        + 2.7 * distance
+        + 1.1 * _clip(reading.hour_rarity, -1.0, 2.0)
+        - 4
+    )
     reading.spend_after = _clip(reading.evidence + _clip(step, -2.0, 2.6), 0.0, 11.0)
-    alone = (1.2 + 0.2 * min(reading.fortnight_odd, 4.0)) * spreads + 1.2 * peers + 0.2 * tail + 0.75 * far_tail
+    alone = (
+        (1.2 + 0.2 * min(reading.fortnight_odd, 4.0)) * spreads + 1.2 * peers + 0.2 * tail + 0.75 * far_tail
+    )
     # Anyone may make one huge purchase, so size alone is worth less and less.
     excess = max(alone - 7, 0.0)
     spree = alone - 0.9 * excess + 1.2 * math.log1p(excess)
     spree += 2.8 * reading.evidence * _clip(0.2 + 0.7 * step, 0.2, 1.0)
 
     # A stranger: places that are new for a card that seldom tries any, and seldom is used at all.
-    reading.rarity = reading.merchant_rarity + 0.6 * reading.merchant_novelty + 2.2 * reading.category_novelty + 1.2 * reading.country_novelty
+    reading.rarity = (
+        reading.merchant_rarity
+        + 0.6 * reading.merchant_novelty
+        + 2.2 * reading.category_novelty
+        + 1.2 * reading.country_novelty
+    )
     step = 0.0
     if reading.rarity:
-        sparse, quiet = math.log(_clip(reading.lof, 1.0, 30.0)), -math.log(_clip(reading.daily_pace, 0.03, 5.0))
+        sparse, quiet = (
+            math.log(_clip(reading.lof, 1.0, 30.0)),
+            -math.log(_clip(reading.daily_pace, 0.03, 5.0)),
+        )
         step = _clip(reading.rarity + 2 * sparse + 1.6 * quiet, -3.0, 12.0) * excuse
     earlier = reading.novelty_evidence
     reading.novelty_after = _clip(earlier + step, 0.0, 24.0)
@@ -91,7 +112,12 @@ def fuse(reading: Any, familiar: bool) -> None:
 
     # A rush: many attempts in a short time, above all on a new card or at new places.
     pace = math.sqrt(reading.velocity)
-    rush = 1.9 * pace + 0.5 * tail + 8 * reading.repeats + 0.7 * reading.novelty_after * _clip(pace - 1.5, 0.0, 1.0)
+    rush = (
+        1.9 * pace
+        + 0.5 * tail
+        + 8 * reading.repeats
+        + 0.7 * reading.novelty_after * _clip(pace - 1.5, 0.0, 1.0)
+    )
 
     points = max(spree, stranger, rush) + 1.5 * reading.merchant_risk
     reading.rule = 8 * math.asinh(points / POINTS_PER_DEGREE / 8)
@@ -104,8 +130,8 @@ def _clip(value: float, low: float, high: float) -> float:
 
 @helper
 def rank(trees: np.ndarray, features: np.ndarray) -> float:
-    """The ranker's log-odds of fraud."""
-    total = _F0
+    """The fused score, corrected by the ranker's trees if there are any."""
+    total = features[RULE]
     for number in range(len(trees)):
         tree, node = trees[number], np.uint64(1)
         for _ in range(TREE_DEPTH):

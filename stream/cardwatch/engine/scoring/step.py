@@ -12,8 +12,8 @@ from cardwatch.engine.scoring import amounts, evidence, habits, lifecycle
 from cardwatch.engine.scoring.outbox import FEATURE_COUNT, Outbox, ledger_key, observe, send_example
 from cardwatch.engine.scoring.travel import check_travel
 from cardwatch.engine.table import Table, find, place
-from cardwatch.outliers.kernels import window
 from cardwatch.outliers.kernels.compiler import helper, kernel
+from cardwatch.outliers.kernels.window import Window, empty_window
 from cardwatch.records.alert import GRADE_DEGREES
 from cardwatch.records.events import DAY, Channel, Kind, Status
 
@@ -31,29 +31,24 @@ _ASIDE = np.uint64(1 << 63)
 
 
 class Work(NamedTuple):
-    """Scratch arrays. The first four mark slots of the window with 0 or 1."""
+    """Scratch space. `marks` is one record, so that the compiler knows its arrays' lengths."""
 
-    known: np.ndarray  # purchases that stand for the card's habits
-    baseline: np.ndarray  # those of them in this currency
-    spent: np.ndarray  # all purchases in this currency
-    attempts: np.ndarray
-    points: np.ndarray
-    query: np.ndarray
-    profile: np.ndarray
-    behaviour: np.ndarray
-    neighbours: window.Workspace
+    marks: np.ndarray
+    window: Window
     blank: np.ndarray  # a card with no history
 
 
 def scratch(slots: int, k: int) -> Work:
-    shapes = (slots, slots, slots, slots, (3, slots), 3, TRAITS, TRAITS)
-    return Work._make(
-        [
-            *(np.zeros(shape, np.float32) for shape in shapes),
-            window.workspace(slots, k),
-            np.zeros(1, cards.card_dtype(slots)),
-        ]
-    )
+    marks = [
+        # These mark slots of the window with 0 or 1.
+        ("known", "f4", (slots,)),  # purchases that stand for the card's habits
+        ("baseline", "f4", (slots,)),  # those of them in this currency
+        ("spent", "f4", (slots,)),  # all purchases in this currency
+        ("attempts", "f4", (slots,)),
+        ("profile", "f4", (TRAITS,)),
+        ("behaviour", "f4", (TRAITS,)),
+    ]
+    return Work(np.zeros(1, marks), empty_window(slots, 3, k), np.zeros(1, cards.card_dtype(slots)))
 
 
 class Memory(NamedTuple):
@@ -197,7 +192,7 @@ def _take_transaction(
             flags,
             group,
             model.norms[0].sample_rate,
-            memory.work,
+            memory.work.marks[0],
             reading,
             values,
             outcome,
@@ -212,7 +207,7 @@ def _look_up(event: Any, memory: Memory, outcome: Any) -> None:
     """Fetch the customer's profile, and the controls on the customer and the merchant."""
     row = find(memory.profiles.slots, event.customer)
     for trait in range(TRAITS):
-        memory.work.profile[trait] = memory.profiles.rows[row].traits[trait] if row >= 0 else np.nan
+        memory.work.marks[0].profile[trait] = memory.profiles.rows[row].traits[trait] if row >= 0 else np.nan
     if row >= 0:
         outcome.region = memory.profiles.rows[row].region
     row = find(memory.controls.slots, event.customer)
@@ -237,14 +232,19 @@ def _judge(
     outcome: Any,
 ) -> tuple[int, int]:
     """Run the scorers and fuse them. Returns the peer group, and flags for the window."""
-    work, norms = memory.work, model.norms[0]
+    work, norms = memory.work.marks[0], model.norms[0]
     level = math.log1p(abs(event.value))
     # Exports that lack the time of day often write midnight.
     timed = not event.date_only and event.time % DAY != 0
     reading.daily_pace = habits.daily_pace(card, event.time)
     group = amounts.against_card(card, event, level, memory.expiry, model, work, reading)
     amounts.against_neighbours(
-        card, level - reading.shift, event.time % DAY * 256 // DAY if timed else -1, work, reading
+        card,
+        level - reading.shift,
+        event.time % DAY * 256 // DAY if timed else -1,
+        work,
+        memory.work.window,
+        reading,
     )
     found = habits.novelty(card, event, norms, work, reading)
     if flags & cards.ATTEMPT:
@@ -269,9 +269,12 @@ def _judge(
     familiar = reading.amount > 1 and amounts.is_familiar(card, event, level, work)
     outcome.degree = _grade(reading, values, model, familiar)
     if outcome.flags & features.TRAVELLING:
+        # Novelty still builds up, so that what the notice withholds can be counted.
+        outcome.unexcused, novelty_after = outcome.degree, reading.novelty_after
         habits.excuse_novelty(reading)
         reading.hour_rarity = reading.novelty_evidence = 0
-        outcome.unexcused, outcome.degree = outcome.degree, _grade(reading, values, model, familiar)
+        outcome.degree = _grade(reading, values, model, familiar)
+        reading.novelty_after = novelty_after
     outcome.flags |= features.COLD if reading.baseline < COLD_BELOW else 0
     foreign = event.currency and norms.currency and event.currency != norms.currency
     if event.currency and (foreign or reading.baseline < reading.known / 2):
@@ -282,8 +285,7 @@ def _judge(
 @helper
 def _grade(reading: Any, values: np.ndarray, model: Arrays, familiar: bool) -> float:
     evidence.fuse(reading, familiar)
-    score = evidence.rank(model.trees, values) if len(model.trees) else float(reading.rule)
-    return evidence.degree_of(model.degrees, score)
+    return evidence.degree_of(model.degrees, evidence.rank(model.trees, values))
 
 
 @helper

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-WindowSize = Annotated[int, Field(ge=2, le=100_000)]
+WindowSize = Annotated[int, Field(ge=2, le=4096)]
 Record = Mapping[Hashable, Any]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from river.base import AnomalyDetector
 
-from cardwatch.outliers.kernels.window import EMPTY, neighbourhood, workspace
+from cardwatch.outliers.kernels.window import empty_window, neighbourhood
 from cardwatch.outliers.parameters import NeighbourCount, Positive, check_parameters
 from cardwatch.outliers.streaming.recent import Recent, Record, WindowSize
 
@@ -12,7 +12,7 @@ class _Window(AnomalyDetector):
     def _start(self, window_size: int, k: int) -> None:
         check_parameters(self)
         self._recent = Recent(window_size)
-        self._work = workspace(window_size, k)
+        self._window = empty_window(window_size, 1, k)
 
     def learn_one(self, x: Record) -> None:
         self._recent.append(x)
@@ -20,20 +20,26 @@ class _Window(AnomalyDetector):
     def _measure(self, x: Record, d: float, epsilon: float) -> tuple[float, float, float]:
         query, values = self._recent.beside(x)
         count = len(self._recent) if len(query) else 0
-        window = np.full((len(query), self._recent.values.shape[1]), EMPTY, np.float32)
-        # The kernel works in single precision: centring keeps small gaps between large values.
-        centre = values[:, :1] if count else query[:, None]
-        np.subtract(values, centre, out=window[:, : values.shape[1]], casting="same_kind")
-        point = (query - centre[:, 0]).astype(np.float32)
-        return neighbourhood(window, count, point, float(d), float(epsilon), self._work)
+        if count:
+            if len(query) != self._window.given["query"].size:
+                slots, k = self._window.work["reach"].size, self._window.work["query_nearest"].size
+                self._window = empty_window(slots, len(query), k)
+            points = self._window.given["points"][0]
+            # The kernel works in single precision: centring keeps small gaps between large values.
+            np.subtract(values, values[:, :1], out=points[:, : values.shape[1]], casting="same_kind")
+            self._window.given["query"] = query - values[:, 0]
+        return neighbourhood(self._window, count, float(d), float(epsilon))
 
     def __getstate__(self) -> dict:
         # Scratch space is no part of what was learned.
-        return {**vars(self), "_work": self._work.neighbours.shape}
+        return {
+            **vars(self),
+            "_window": (self._window.work["reach"].size, self._window.work["query_nearest"].size),
+        }
 
     def __setstate__(self, state: dict) -> None:
-        slots, k = state["_work"]
-        vars(self).update(state, _work=workspace(slots - 1, k))
+        slots, k = state["_window"]
+        vars(self).update(state, _window=empty_window(slots, 1, k))
 
 
 class _Nearest(_Window):
