@@ -90,10 +90,14 @@ def place(slots: np.ndarray, size: np.ndarray, key: np.uint64) -> int:
 
 
 @helper
+def home_of(slots: np.ndarray, key: np.uint64) -> int:
+    """Where the search for a key starts. It skips the low bits, which also choose the shard."""
+    return np.int64(key >> np.uint64(24)) & (len(slots) - 1)
+
+
+@helper
 def _probe(slots: np.ndarray, key: np.uint64) -> int:
-    mask = len(slots) - 1
-    # The high bits, because the low ones also choose the shard.
-    position = np.int64(key >> np.uint64(24)) & mask
+    position, mask = home_of(slots, key), len(slots) - 1
     while slots[position].key and slots[position].key != key:
         position = (position + 1) & mask
     return position

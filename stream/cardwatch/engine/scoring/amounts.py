@@ -127,10 +127,11 @@ def against_card(
         if group == GROUPS:
             group = nearest_group(model.peers, GROUPS_OF_A_KIND, work.behaviour)
 
+    alone = math.isnan(prior)  # nothing is known yet of other cards
     if group < GROUPS:
         peers = model.peers[group]
         prior, between, spread, shift = peers.level, peers.between, peers.spread, peers.shift
-    elif not math.isnan(prior):
+    elif not alone:
         between, spread, shift = overall_spread**2 / 2, overall_spread / math.sqrt(2), model.norms[0].shift
     else:
         prior, between, spread, shift = (mean if count else level), 4.0, 0.7, 0.0
@@ -145,6 +146,8 @@ def against_card(
     variance = (squares + SPREAD_PRIOR * spread**2) / (max(count - 1, 0.0) + SPREAD_PRIOR)
     variance = max(variance, LEAST_SPREAD**2) * (1 + 1 / (count + strength))
     reading.amount = (level - shift - usual) / math.sqrt(variance)
+    if alone:
+        reading.peers = reading.amount
     reading.baseline, reading.usual_level, reading.spread = count, mean, math.sqrt(squares / max(count, 1.0))
     reading.usual = math.expm1(mean if count else prior)
     reading.over_mean = level - shift - math.log1p(values / count) if count else 0.0
@@ -187,15 +190,18 @@ def _sine(clock: np.uint8) -> np.float32:
 
 @helper
 def is_familiar(card: Any, event: Any, level: float, work: Any) -> bool:
-    """Whether the card made such a purchase before: one confirmed as genuine, or a recurring bill."""
+    """Whether the card made such a purchase before: often, or confirmed as genuine, or as a recurring bill."""
     found = False
+    alike = baseline = _F0
     for slot in range(len(card.id)):
         gap, flags = abs(card.level[slot] - np.float32(level)), card.flags[slot]
         confirmed = (flags & cards.TRUSTED != 0) & (gap < 0.35)
         same_shop = (card.merchant[slot] == event.merchant) & (event.merchant != 0)
         recurring = same_shop & (gap < 0.2) & (event.time - card.time[slot] > 20 * DAY)
         found |= (work.spent[slot] != 0) & (flags & cards.FRAUD == 0) & (confirmed | recurring)
-    return found
+        alike += work.baseline[slot] if gap < 0.2 else _F0
+        baseline += work.baseline[slot]
+    return found or alike >= max(8, baseline / 6)
 
 
 @helper

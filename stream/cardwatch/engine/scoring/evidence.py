@@ -108,7 +108,7 @@ def fuse(reading: Any, familiar: bool) -> None:
     earlier = reading.novelty_evidence
     reading.novelty_after = _clip(earlier + step, 0.0, 24.0)
     # Anyone may try one new shop, so alone it stays short of an alert.
-    stranger = min(1.5 * step - 3, 6.5 + 1.5 * earlier) + 1.5 * earlier * _clip(step, 0.2, 1.0)
+    stranger = min(1.5 * step - 3, 6.5 + 1.5 * earlier) + earlier * _clip(step, 0.2, 1.0)
 
     # A rush: many attempts in a short time, above all on a new card or at new places.
     pace = math.sqrt(reading.velocity)

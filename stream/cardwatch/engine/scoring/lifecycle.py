@@ -7,12 +7,15 @@ import numpy as np
 
 from cardwatch.engine import cards
 from cardwatch.outliers.kernels.compiler import helper
-from cardwatch.records.events import DAY, HOUR, Kind, Status
+from cardwatch.records.events import DAY, HOUR, MINUTE, Kind, Status
 
 # A clearing this close to its authorisation, as with a tip, tells nothing new.
 CLEARING_MARGIN = 1.3
 # A run of suspects becomes the card's habit once it is this long and this old, or this long and this old.
-LASTING = (10, 4 * DAY), (20, 6 * HOUR)
+LASTING = (10, 4 * DAY), (20, 2 * HOUR)
+# Suspects closer together than this count for less, so that a burst is never a lasting change.
+APART = 5 * MINUTE
+_NEVER = 2**62
 
 
 @helper
@@ -63,14 +66,21 @@ def is_unbacked_refund(card: Any, event: Any, original: int) -> bool:
 
 @helper
 def slot_for(card: Any, time: int) -> int:
-    """The slot of the oldest event, or -1 if the window is full of later ones."""
-    oldest = card.time[0]
+    """The slot of the oldest event, or -1 if the window is full of later ones.
+
+    Once suspects hold most of the window they replace each other, so that a burst can't flush it.
+    """
+    suspects = 0
     for slot in range(len(card.id)):
-        oldest = min(oldest, card.time[slot])
+        suspects += card.flags[slot] & cards.SUSPECT != 0
+    among = cards.SUSPECT if 4 * suspects > 3 * len(card.id) else 0
+    oldest = _NEVER
+    for slot in range(len(card.id)):
+        oldest = min(oldest, card.time[slot] if card.flags[slot] & among == among else _NEVER)
     if time < oldest:
         return -1
     slot = np.int64(card.next_slot)
-    while card.time[slot] != oldest:
+    while card.time[slot] != oldest or card.flags[slot] & among != among:
         slot = (slot + 1) % len(card.id)
     card.next_slot = (slot + 1) % len(card.id)
     return slot
@@ -84,7 +94,7 @@ def accept_lasting_change(card: Any, time: int, suspect: bool) -> None:
         return
     if card.strain < 1:
         card.strain_time = time
-    card.strain += 1
+    card.strain += min(abs(time - card.last_time) / APART, 1.0)
     for length, age in LASTING:
         if card.strain >= length and time - card.strain_time >= age:
             card.strain = 0

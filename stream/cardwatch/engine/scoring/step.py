@@ -10,6 +10,7 @@ from cardwatch.engine.fingerprint import sources_checksum
 from cardwatch.engine.model import GROUPS, TRAITS, Arrays
 from cardwatch.engine.scoring import amounts, evidence, habits, lifecycle
 from cardwatch.engine.scoring.outbox import FEATURE_COUNT, Outbox, ledger_key, observe, send_example
+from cardwatch.engine.scoring.prefetch import look_ahead
 from cardwatch.engine.scoring.travel import check_travel
 from cardwatch.engine.table import Table, find, place
 from cardwatch.outliers.kernels.compiler import helper, kernel
@@ -86,6 +87,7 @@ def _batch_kernel(sources: int) -> Any:
         """
         flags = 0 * sources
         for row in range(len(events)):
+            look_ahead(events, row, memory)
             event, outcome = events[row], outcomes[row]
             if event.kind >= Kind.FRAUD_LABEL:
                 _take_label(event, memory, outcome)
