@@ -4,6 +4,8 @@
 
 FOLDER holds .npz files with `X` and `y`, such as ADBench's. Both sides get the same rows and keep their
 default settings. Times are CPU seconds, the best of up to five runs, after the kernels are compiled.
+The exception is PyOD's LMDD, which gets 3 passes for its usual 50. For `clusters`, both AUCs are means over
+ten seeds, as CBLOF's swings with its seed.
 """
 
 import argparse
@@ -48,6 +50,7 @@ PEERS = {
     "autoencoder": autoencoder,
 }
 MOST_ROWS = {"exceptions": 1000, "birch": 2000}  # these peers take quadratic time
+SEEDS = {"clusters": 10}
 OURS = {method: getattr(outliers, name) for method, name in outliers.METHODS.items()}
 OURS["birch"] = partial(outliers.Clusters, "birch")
 
@@ -76,6 +79,10 @@ def compare(method, name, X, y):
     # ABOD gives NaN among identical rows. They count as its most ordinary, which is the kindest reading.
     peer_scores = np.nan_to_num(peer.decision_scores_, nan=np.nanmin(peer.decision_scores_))
     auc, peer_auc = roc_auc_score(y, ours.scores_), roc_auc_score(y, peer_scores)
+    for seed in range(1, SEEDS.get(method, 1)):
+        auc += (roc_auc_score(y, make(random_state=seed).fit(X).scores_) - auc) / (seed + 1)
+        peer_scores = PEERS[method](random_state=seed).fit(X).decision_scores_
+        peer_auc += (roc_auc_score(y, peer_scores) - peer_auc) / (seed + 1)
     print(
         f"{method:12} {name:12} {len(X):6} {auc:6.3f} {peer_auc:6.3f} {auc - peer_auc:+7.3f}"
         f" {our_time:8.4f} {peer_time:8.4f} {peer_time / our_time:7.1f}",

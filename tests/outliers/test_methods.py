@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.cluster import DBSCAN
 from sklearn.metrics import roc_auc_score
 
 from cardwatch.outliers import (
@@ -17,6 +18,7 @@ from cardwatch.outliers import (
     Preparer,
     SequentialExceptions,
 )
+from cardwatch.outliers.kernels.clusters import grow_clusters
 
 
 @pytest.fixture(params=range(3))
@@ -46,6 +48,12 @@ def test_histogram_scores_are_bucket_widths():
     assert model.score_samples([[32], [99]]) == pytest.approx([22, 89])
 
 
+def test_histogram_of_a_table_is_the_geometric_mean_of_its_columns(rng):
+    X = rng.normal(size=(3000, 30)).round(1) * 1e20
+    widths = [Histogram().fit(column[:, None]).scores_ for column in X.T]
+    assert Histogram().fit(X).scores_ == pytest.approx(np.exp(np.log(widths).mean(axis=0)))
+
+
 def test_histogram_with_heavy_ties(rng):
     model = Histogram().fit(np.r_[np.full(900, 9.99), rng.normal(50, 10, 99), 900][:, None])
     assert model.scores_.min() > 0 and np.isfinite(model.scores_).all()
@@ -65,6 +73,31 @@ def test_exceptions_are_removed_in_greedy_order(rng):
         order.append(min(left, key=lambda row: X[[other for other in left if other != row]].var(0).sum()))
         left.remove(order[-1])
     assert SequentialExceptions(n=8).fit(X).order_.tolist() == order
+
+
+def test_a_row_across_the_cloud_ranks_just_below_the_exceptions(rng):
+    along = rng.normal(size=500)
+    X = np.vstack([np.c_[along, along + rng.normal(0, 0.05, 500)], [[1.2, -1.2], [20, 20]]])
+    model = SequentialExceptions().fit(X)
+    assert model.outliers_[-1] and not model.outliers_[-2]
+    assert model.scores_[-2] == model.scores_[~model.outliers_].max()
+    assert np.array_equal(model.predict(X) == -1, model.outliers_)
+
+
+@pytest.mark.parametrize(("columns", "radius"), [(1, 0.01), (2, 0.2), (4, 0.7), (7, 1.4)])
+def test_clusters_grow_as_in_scikit_learns_dbscan(rng, columns, radius):
+    X = rng.normal(size=(400, columns))
+    peer = DBSCAN(eps=radius, min_samples=5).fit(X)
+    labels = grow_clusters(X, np.isin(np.arange(400), peer.core_sample_indices_), radius)
+    expected = np.where(peer.labels_ < 0, -1 - np.arange(400), peer.labels_)
+    assert np.array_equal(labels[:, None] == labels, expected[:, None] == expected)
+
+
+@pytest.mark.parametrize(("side", "size"), [(3, 50), (5, 40), (5, 400), (7, 200)])
+def test_clusters_keep_each_of_many_clusters_ordinary(rng, side, size):
+    centres = 20.0 * np.indices((side, side)).reshape(2, -1).T
+    X = scaled(blobs(rng, centres, size, 1), rng.normal(-60, 0.05, (5, 2)))
+    assert_last_stand_out(Clusters().fit(X), 5)
 
 
 @pytest.mark.parametrize("algorithm", ["dbscan", "birch"])
@@ -208,3 +241,10 @@ def test_autoencoder_finds_a_row_off_a_curved_manifold(rng, shape):
         "bowl": (np.c_[t, u, t**2 + u**2], [0, 0, 1.2]),
     }[shape]
     assert_last_stand_out(Autoencoder().fit(scaled(on + rng.normal(0, 0.02, on.shape), [off])), 1, 0.05)
+
+
+def test_autoencoder_scores_new_rows_as_it_does_fitted_ones(rng):
+    X = rng.normal(size=(200, 3))
+    model = Autoencoder(steps=50).fit(X)
+    assert model.outward_ > 0
+    assert model.score_samples(X[:20]) == pytest.approx(model.scores_[:20])

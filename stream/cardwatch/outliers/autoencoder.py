@@ -12,6 +12,7 @@ from cardwatch.outliers.parameters import NotNegative, Seed, Share
 
 Width = Annotated[int, Field(ge=1, le=1024)]
 _BATCH, _ROUNDS = 64, 10
+_OUTWARD = 0.2  # of the typical error, added at the typical distance from the centre
 _MOST_ROWS, _MEMORY, _RECALLED = 5000, 1000, 12
 
 
@@ -21,6 +22,8 @@ class Autoencoder(Detector):
     Columns are standardised. Noise on the inputs teaches the network to pull a row towards the surface where
     most rows lie. A row midway between two folds of that surface would be pulled nowhere, so its drawing is
     replaced by the nearest drawings of training rows. Rows that are plainly apart are not trained on.
+    The network also learns to redraw outliers that are common, so a little of the distance from the centre is
+    added, in proportion to the typical error: next to nothing where the surface is sharp.
 
     Does badly on outliers that lie on that surface, at its sparse ends and tight folds, and on small tables.
 
@@ -80,7 +83,9 @@ class Autoencoder(Detector):
             self.steps or int(np.clip(4000 / dimension, 700, 2000)),
         )
         self.memory_ = Neighbours(self._redraw(sample_rows(rows, _MEMORY, self.random_state)))
-        return self._score(X)
+        errors, radii = self._errors_and_radii(X)
+        self.outward_ = _OUTWARD * np.median(errors) / max(np.median(radii), 0.1)
+        return errors + self.outward_ * radii
 
     def _train(self, rows: np.ndarray, chances: np.ndarray, steps: int) -> None:
         rng, inner = np.random.default_rng(self.random_state), max(self.hidden // 2, 1)
@@ -100,11 +105,14 @@ class Autoencoder(Detector):
             self.network_.partial_fit(clean + noise.astype(np.float32), clean.squeeze())
 
     def _score(self, X: np.ndarray) -> np.ndarray:
+        errors, radii = self._errors_and_radii(X)
+        return errors + self.outward_ * radii
+
+    def _errors_and_radii(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = (X - self.centre_) / self.scale_
         recalled = self.memory_.nearest(_RECALLED, self._redraw(rows))[1]
-        return np.mean(
-            [np.linalg.norm(self.memory_.points[one] - rows, axis=1) for one in recalled.T], axis=0
-        )
+        errors = [np.linalg.norm(self.memory_.points[one] - rows, axis=1) for one in recalled.T]
+        return np.mean(errors, axis=0), np.linalg.norm(rows, axis=1)
 
     def _redraw(self, rows: np.ndarray) -> np.ndarray:
         blocks = np.array_split(rows, len(rows) // 4096 + 1)

@@ -4,14 +4,16 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
-from sklearn.cluster import DBSCAN, Birch
+from sklearn.cluster import Birch
 
 from cardwatch.outliers.base import Detector, fence, sample_rows, spread
+from cardwatch.outliers.kernels.clusters import grow_clusters, patch_distances
 from cardwatch.outliers.neighbours import Neighbours
 from cardwatch.outliers.parameters import NeighbourCount, Positive, Seed, Share
 
 SampleSize = Annotated[int, Field(ge=20, le=20_000)]
-_NEIGHBOURS = 32
+_PATCH = 32  # rows at most
+_OVERLAP = 8  # patches that hold a row, on average
 _DISTANT = 5  # spreads of the main clusters
 
 
@@ -19,10 +21,12 @@ class Clusters(Detector):
     """Clusters the rows, sets aside small and distant clusters, and scores by the distance to the rest.
 
     A cluster is minor if it has under a quarter of the rows of the typical row's cluster. A minor cluster
-    is set aside if it is small, or lies five times the main clusters' spread away from them. The score is
-    the mean distance to the nearest rows of those that remain, as many as an eighth of a typical cluster.
+    is set aside if it is small, or lies five times the main clusters' spread away from them. The rest are
+    covered with overlapping patches of neighbouring rows, each an eighth of a typical cluster. The score is
+    the root mean square distance to the rows of the nearest patch.
 
     Does badly where one radius doesn't suit all clusters: a sparse one falls apart and is flagged.
+    Many dozens of clusters need a larger `sample_size`.
 
     Parameters
     ----------
@@ -36,7 +40,7 @@ class Clusters(Detector):
     small
         The share of the rows up to which a minor cluster is small. Ten rows are always small.
     sample_size
-        At most this many rows are clustered. All are scored.
+        At most this many rows are clustered: by default a quarter, from 400 to 1,024. All are scored.
     random_state
         Seeds the sample.
     contamination
@@ -60,7 +64,7 @@ class Clusters(Detector):
         radius: Positive | None = None,
         min_samples: NeighbourCount = 5,
         small: Share = 0.05,
-        sample_size: SampleSize = 1024,
+        sample_size: SampleSize | None = None,
         random_state: Seed | None = 0,
         contamination: Share | None = None,
     ) -> None:
@@ -73,35 +77,46 @@ class Clusters(Detector):
         self.contamination = contamination
 
     def _fit(self, X: np.ndarray, y: Any) -> np.ndarray:
-        sample = sample_rows(X, self.sample_size, self.random_state)
-        k_distances = Neighbours(sample).k_distance(min(self.min_samples, max(len(sample) // 4, 1)))
-        usual = 1.5 * np.quantile(k_distances, 0.75, method="lower")
+        sample = sample_rows(X, self.sample_size or min(max(len(X) // 4, 400), 1024), self.random_state)
+        distances = Neighbours(sample).nearest(self.min_samples)[0]
+        k_distances = np.sort(distances[:, min(self.min_samples, max(len(sample) // 4, 1)) - 1])
+        usual = 1.5 * k_distances[(len(sample) - 1) * 3 // 4]
         self.radius_ = self.radius or float(usual) or spread(sample) / 10
-        labels = self._cluster(sample)
+        labels = self._cluster(sample, distances)
         sizes = np.bincount(labels)[labels]
-        ordinary = sample[self._in_ordinary_cluster(sample, labels, sizes)]
-        # Thinned, so that a few neighbours reach over an eighth of the typical cluster.
-        thinning = min(8 * _NEIGHBOURS / np.median(sizes), 1)
-        self.k_ = int(np.clip(np.median(sizes) // 8, 2, _NEIGHBOURS))
-        self.neighbours_ = Neighbours(
-            sample_rows(ordinary, round(len(ordinary) * thinning), self.random_state)
-        )
+        ordinary = self._in_ordinary_cluster(sample, labels, sizes)
+        self._cover(sample[ordinary], labels[ordinary], float(np.median(sizes)))
         return self._score(X)
 
+    def _cover(self, rows: np.ndarray, labels: np.ndarray, typical: float) -> None:
+        # Taken cluster by cluster, so that every cluster gets its share of the patches.
+        order = np.random.default_rng(self.random_state).permutation(len(rows))
+        rows = rows[order[np.argsort(labels[order], kind="stable")]]
+        # Thinned, so that a few neighbours reach over an eighth of the typical cluster.
+        rows = rows[np.arange(0, len(rows) - 0.5, max(typical / 8 / _PATCH, 1)).astype(int)]
+        size = int(min(max(typical // 8, 2), _PATCH))
+        patches = rows[Neighbours(rows).nearest(size, rows[:: max(size // _OVERLAP, 1)])[1]]
+        gaps = patches - patches[:, :1]
+        shifts = gaps.mean(axis=1)
+        gaps -= shifts[:, None]
+        self.centres_ = patches[:, 0] + shifts
+        self.variances_ = np.einsum("ijk,ijk->i", gaps, gaps) / gaps.shape[1]
+
     def _score(self, X: np.ndarray) -> np.ndarray:
-        return self.neighbours_.nearest(self.k_, X)[0].mean(axis=1)
+        return patch_distances(X, self.centres_, self.variances_)
 
     def _threshold(self) -> float:
         return max(fence(self.scores_), self.radius_)
 
-    def _cluster(self, rows: np.ndarray) -> np.ndarray:
-        """A cluster number for each row. Noise is clusters of one."""
-        rows = (rows - np.median(rows, axis=0)) / self.radius_
+    def _cluster(self, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        """A cluster number for each row, given the distances to its neighbours. Noise is clusters of one."""
         if self.algorithm == "birch":
+            rows = (rows - np.median(rows, axis=0)) / self.radius_
             birch = Birch(threshold=0.5, n_clusters=None).fit(rows)
-            return DBSCAN(eps=1.75, min_samples=1).fit_predict(birch.subcluster_centers_)[birch.labels_]
-        labels = DBSCAN(eps=1 + 1e-6, min_samples=self.min_samples, algorithm="brute").fit_predict(rows)
-        return np.where(labels < 0, len(rows) + np.arange(len(rows)), labels)
+            centres = birch.subcluster_centers_
+            return grow_clusters(centres, np.ones(len(centres), bool), 1.75)[birch.labels_]
+        reach = self.radius_ * (1 + 1e-6)
+        return grow_clusters(rows, (distances <= reach).sum(axis=1) + 1 >= self.min_samples, reach)
 
     def _in_ordinary_cluster(self, rows: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         main, ordinary = ~is_minor(sizes), ~is_small(sizes, self.small)

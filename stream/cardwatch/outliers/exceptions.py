@@ -9,6 +9,7 @@ from cardwatch.outliers.base import Detector
 from cardwatch.outliers.parameters import Count, Share
 
 _ONE_BY_ONE_UP_TO = 2000  # rows
+_SHRINKAGE = 0.1  # of the mean variance, added to each column's so that no direction has none
 _FALSE_ALARM = 0.01  # the chance of any exception in a normally distributed table
 
 
@@ -16,8 +17,11 @@ class SequentialExceptions(Detector):
     """Removes, again and again, the row whose removal most reduces the total variance.
 
     The exceptions are the rows removed up to the last one that lay too far out for normally distributed
-    data; looking ahead like this keeps a group from hiding itself. A row's score is its squared distance
-    from the mean of the rest, over their total variance. `order_` lists the exceptions as they were removed.
+    data; looking ahead like this keeps a group from hiding itself. `order_` lists them as they were removed.
+
+    An exception scores its squared distance from the mean of the rest, over their total variance. The other
+    rows rank below, by their Mahalanobis distance from the core that the look-ahead leaves, which outliers
+    too mild to be exceptions have not distorted.
 
     In a table of over 2,000 rows, each step removes a quarter as many rows as are gone already, so the
     steps are few and the time is near-linear.
@@ -48,22 +52,33 @@ class SequentialExceptions(Detector):
     def _fit(self, X: np.ndarray, y: Any) -> np.ndarray:
         most = min(self.n or max(int(len(X) * self.max_share), 1), len(X) - 1)
         order, ratios = _remove_greedily(X, most)
+        core = np.delete(X, order, axis=0)
+        self.core_mean_ = _mean(core)
+        core -= self.core_mean_
+        scatter = core.T @ core / len(core)
+        shape = scatter / np.trace(scatter) if scatter.any() else np.eye(len(scatter)) / len(scatter)
+        limit = _limit(shape if scatter.any() else np.ones((1, 1)), len(X))
         if self.n is None:
-            self.limit_ = _limit(np.delete(X, order, axis=0), len(X))
-            order = order[: np.flatnonzero(ratios > self.limit_).max(initial=-1) + 1]
+            order = order[: np.flatnonzero(ratios > limit).max(initial=-1) + 1]
         self.order_ = order
         rest = np.delete(X, order, axis=0)
-        self.mean_ = rest[0] + (rest - rest[0]).mean(axis=0)
+        self.mean_ = _mean(rest)
         self.variance_ = _squares(rest - self.mean_).mean() or _squares(X - self.mean_).mean() or 1.0
+        shrunk = len(shape) * shape + _SHRINKAGE * np.eye(len(shape))
+        self.whitening_ = np.linalg.inv(np.linalg.cholesky(shrunk * self.variance_)).T
+        far = self._far(X)
+        self.limit_ = np.nextafter(far[order].min(), 0) if len(order) else max(limit, far.max())
         return self._score(X)
 
-    def _score(self, X: np.ndarray) -> np.ndarray:
+    def _far(self, X: np.ndarray) -> np.ndarray:
         return _squares(X - self.mean_) / self.variance_
 
+    def _score(self, X: np.ndarray) -> np.ndarray:
+        far, odd = self._far(X), _squares((X - self.core_mean_) @ self.whitening_)
+        return np.where(far > self.limit_, far, self.limit_ * (odd / (odd + max(self.limit_, 1))))
+
     def _threshold(self) -> float:
-        if len(self.order_):
-            return np.nextafter(self.scores_[self.order_].min(), 0)
-        return max(self.limit_, self.scores_.max())
+        return self.limit_
 
     def _flags(self) -> np.ndarray:
         return np.isin(np.arange(len(self.scores_)), self.order_)
@@ -96,12 +111,18 @@ def _remove_greedily(X: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     return order, ratios
 
 
-def _limit(core: np.ndarray, rows: int) -> float:
-    """A squared distance, over the total variance, that normal data of the core's shape rarely reach."""
-    centred = core - core.mean(axis=0)
-    scatter = centred.T @ centred / (np.abs(centred).max() ** 2 or 1.0)
-    freedom = np.trace(scatter) ** 2 / (scatter**2).sum() if scatter.any() else 1.0
+def _limit(shape: np.ndarray, rows: int) -> float:
+    """A squared distance, over the total variance, that normal data rarely reach.
+
+    `shape` is their covariance over its trace.
+    """
+    freedom = 1 / (shape**2).sum()
     return float(chdtri(freedom, _FALSE_ALARM / rows) / freedom)
+
+
+def _mean(rows: np.ndarray) -> np.ndarray:
+    """Exact for identical rows."""
+    return rows[0] + (rows - rows[0]).mean(axis=0)
 
 
 def _squares(gaps: np.ndarray) -> np.ndarray:

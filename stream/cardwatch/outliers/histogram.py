@@ -7,11 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from cardwatch.outliers.base import Detector, fence
-from cardwatch.outliers.kernels.compiler import kernel
+from cardwatch.outliers.kernels.compiler import helper, kernel
 from cardwatch.outliers.kernels.histogram import bucket_width
 from cardwatch.outliers.parameters import Positive, Share
 
 Buckets = Annotated[int, Field(ge=2, le=1000)]
+_SORTED = 2**16  # values sorted at a time: a copy of the whole table costs more than sorting it
+_BLOCK = 256  # rows that are placed in buckets together, with vector instructions
 
 
 class Histogram(Detector):
@@ -72,6 +74,10 @@ class Histogram(Detector):
 
 def fit_edges(X: np.ndarray, buckets: int, epsilon: float | None) -> tuple[np.ndarray, np.ndarray]:
     """Each column's bucket edges, and its least width."""
+    step = max(_SORTED // len(X), 1)
+    if X.shape[1] > step:
+        parts = [fit_edges(X[:, at : at + step], buckets, epsilon) for at in range(0, X.shape[1], step)]
+        return np.concatenate([edges for edges, _ in parts]), np.concatenate([least for _, least in parts])
     columns = np.array(X.T, order="C")
     columns.sort()
     edges = np.ascontiguousarray(
@@ -85,23 +91,63 @@ def fit_edges(X: np.ndarray, buckets: int, epsilon: float | None) -> tuple[np.nd
 
 
 def mean_widths(X: np.ndarray, edges: np.ndarray, epsilons: np.ndarray) -> np.ndarray:
-    logs = np.empty(len(X))
-    _fill_log_widths(X, edges, epsilons, logs)
-    return np.exp(logs / X.shape[1])
+    logs, products = np.zeros(len(X)), np.ones(len(X))
+    known = np.zeros((*edges.shape, 2))
+    _fill_known_widths(edges, epsilons, known)
+    _multiply_widths(X, edges, epsilons, known, np.empty(_BLOCK), np.empty(_BLOCK, np.uint64), products, logs)
+    logs += np.log(products, out=products)
+    logs /= X.shape[1]
+    return np.exp(logs, out=logs)
+
+
+@helper
+def _width(edge: np.ndarray, value: float, epsilon: float) -> float:
+    width = bucket_width(edge, value, epsilon)
+    if edge[0] <= value < edge[1]:
+        return min(width, max(edge[1] - value, edge[2] - edge[1], epsilon))
+    if edge[-2] < value <= edge[-1]:
+        return min(width, max(value - edge[-2], edge[-2] - edge[-3], epsilon))
+    return width
 
 
 @kernel
-def _fill_log_widths(X: np.ndarray, edges: np.ndarray, epsilons: np.ndarray, logs: np.ndarray) -> None:
-    for row in range(len(X)):
-        total, product = 0.0, 1.0
-        for column in range(X.shape[1]):
-            value, edge, epsilon = X[row, column], edges[column], epsilons[column]
-            width = bucket_width(edge, value, epsilon)
-            if edge[0] <= value < edge[1]:
-                width = min(width, max(edge[1] - value, edge[2] - edge[1], epsilon))
-            elif edge[-2] < value <= edge[-1]:
-                width = min(width, max(value - edge[-2], edge[-2] - edge[-3], epsilon))
-            product *= width
-            if not 1e-100 < product < 1e100:  # one logarithm a row is usually enough
-                total, product = total + math.log(product), 1.0
-        logs[row] = total + math.log(product)
+def _fill_known_widths(edges: np.ndarray, epsilons: np.ndarray, known: np.ndarray) -> None:
+    """The widths just below each edge and on it. Those that depend on the value stay zero."""
+    for column in range(len(edges)):
+        for edge in range(edges.shape[1]):
+            known[column, edge, 1] = _width(edges[column], edges[column, edge], epsilons[column])
+            if 1 < edge < edges.shape[1] - 1:
+                known[column, edge, 0] = max(edges[column, edge] - edges[column, edge - 1], epsilons[column])
+
+
+@kernel
+def _multiply_widths(
+    X: np.ndarray,
+    edges: np.ndarray,
+    epsilons: np.ndarray,
+    known: np.ndarray,
+    values: np.ndarray,
+    above: np.ndarray,
+    products: np.ndarray,
+    logs: np.ndarray,
+) -> None:
+    """Multiply each row's widths into `products`, moving what would overflow into `logs`.
+
+    `values` and `above` are room for a block's values, and for the number of the edge that reaches each.
+    """
+    for start in range(0, len(X), _BLOCK):
+        block, product = X[start : start + _BLOCK], products[start : start + _BLOCK]
+        for column in range(len(edges)):
+            own = edges[column]
+            for row in range(len(block)):
+                values[row], above[row] = block[row, column], 0
+            for edge in range(len(own) - 1):
+                bound = own[edge]
+                for row in range(len(block)):
+                    above[row] += np.uint64(bound < values[row])
+            for row in range(len(block)):
+                width = known[column, above[row], np.uint64(own[above[row]] == values[row])]
+                product[row] *= width or _width(own, values[row], epsilons[column])
+                if not 1e-100 < product[row] < 1e100:
+                    logs[start + row] += math.log(product[row])
+                    product[row] = 1.0

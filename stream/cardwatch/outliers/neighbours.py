@@ -30,7 +30,8 @@ class Neighbours:
             self._scan = NearestNeighbors(algorithm="brute").fit(self.points - self._centre)
             return
         if points.shape[1] >= _TURN_FROM:
-            self._axes = np.linalg.eigh((sample - self._centre).T @ (sample - self._centre))[1]
+            scatter = (sample - self._centre).T @ (sample - self._centre)
+            self._axes = np.linalg.eigh(-scatter)[1]  # the widest first
         self._tree = build_tree(self._turned(self.points))
 
     def nearest(self, k: int, queries: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

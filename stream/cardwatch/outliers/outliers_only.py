@@ -39,8 +39,7 @@ class OutliersOnly(Detector):
 
     References
     ----------
-    Zhu, Kitagawa and Faloutsos, "Example-based robust outlier detection in high dimensional datasets",
-    ICDM 2005.
+    Micenková, Ng, Dang and Assent, "Explaining outliers by subspace separability", ICDM 2013.
 
     Examples
     --------

@@ -12,6 +12,7 @@ from numba import njit
 
 exact_kernel = njit(cache=True, nogil=True, error_model="numpy")
 _MAX_DEPTH = 64
+_LEADING = 12  # axes that bound a distance well, as wide tables come turned to their principal axes
 
 
 class Tree(NamedTuple):
@@ -78,31 +79,41 @@ def _select(keys: np.ndarray, order: np.ndarray, low: int, high: int, rank: int)
 @njit(inline="always", fastmath={"reassoc", "nnan", "nsz"})
 def _box_gap(lows: np.ndarray, highs: np.ndarray, node: int, queries: np.ndarray, row: int) -> float:
     total = 0.0
-    for axis in range(queries.shape[1]):
+    for axis in range(min(queries.shape[1], _LEADING)):
         gap = max(max(lows[node, axis] - queries[row, axis], queries[row, axis] - highs[node, axis]), 0.0)
         total += gap * gap
     return total
 
 
 @njit(inline="always")
-def _leaf_squares(leaves: np.ndarray, leaf: int, queries: np.ndarray, row: int, squares: np.ndarray) -> None:
+def add_squares(columns: np.ndarray, count: int, point: np.ndarray, squares: np.ndarray) -> None:
+    """Add the squared distances from `point` to the first `count` points, which are held one to a column."""
+    whole = len(point) // 3 * 3
+    for axis in range(0, whole, 3):  # three axes a pass, as loading and storing the sums is most of the cost
+        x, y, z = point[axis], point[axis + 1], point[axis + 2]
+        for slot in range(count):
+            a, b, c = columns[axis, slot] - x, columns[axis + 1, slot] - y, columns[axis + 2, slot] - z
+            squares[slot] = squares[slot] + a * a + b * b + c * c
+    for axis in range(whole, len(point)):
+        x = point[axis]
+        for slot in range(count):
+            a = columns[axis, slot] - x
+            squares[slot] += a * a
+
+
+@njit(inline="always")
+def _any_within(leaf: np.ndarray, point: np.ndarray, limit: float, squares: np.ndarray) -> bool:
+    """Is any point of the leaf under the limit? If so, `squares` holds all their squared distances."""
     for slot in range(len(squares)):
         squares[slot] = 0.0
-    whole = queries.shape[1] // 3 * 3
-    for axis in range(0, whole, 3):  # three axes a pass, as loading and storing the sums is most of the cost
-        x, y, z = queries[row, axis], queries[row, axis + 1], queries[row, axis + 2]
+    for axis in range(0, len(point), _LEADING):
+        add_squares(leaf[axis:], len(squares), point[axis : axis + _LEADING], squares)
+        closer = 0
         for slot in range(len(squares)):
-            a, b, c = (
-                leaves[leaf, axis, slot] - x,
-                leaves[leaf, axis + 1, slot] - y,
-                leaves[leaf, axis + 2, slot] - z,
-            )
-            squares[slot] = squares[slot] + a * a + b * b + c * c
-    for axis in range(whole, queries.shape[1]):
-        value = queries[row, axis]
-        for slot in range(len(squares)):
-            gap = leaves[leaf, axis, slot] - value
-            squares[slot] += gap * gap
+            closer += squares[slot] < limit
+        if not closer:
+            return False
+    return True
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nnan", "nsz"})
@@ -131,12 +142,9 @@ def fill_nearest(tree: Tree, queries: np.ndarray, own: bool, best: np.ndarray, f
                 nodes[pending + 1], gaps[pending + 1] = 2 * node + 1 + nearer, min(left, right)
                 pending += 2
                 continue
-            _leaf_squares(leaves, node - first_leaf, queries, row, squares)
-            start, closer = spans[node, 0], 0
-            for slot in range(len(squares)):
-                closer += squares[slot] < worst
-            if not closer:
+            if not _any_within(leaves[node - first_leaf], queries[row], worst, squares):
                 continue
+            start = spans[node, 0]
             for slot in range(spans[node, 1] - start):
                 square = squares[slot]
                 if square < worst and not (own and start + slot == turn):
@@ -173,7 +181,8 @@ def fill_counts(tree: Tree, queries: np.ndarray, limit: float, counts: np.ndarra
                 nodes[pending], nodes[pending + 1] = 2 * node + 1, 2 * node + 2
                 pending += 2
             else:
-                _leaf_squares(leaves, node - first_leaf, queries, row, squares)
+                squares[:] = 0.0
+                add_squares(leaves[node - first_leaf], len(squares), queries[row], squares)
                 for slot in range(len(squares)):
                     count += squares[slot] <= limit
         counts[row] = count
