@@ -11,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.cluster import SCORED, cluster_on, full_speed_broker
+from cardwatch.agents.topics import Topic, ensure_topics
 from cardwatch.simulate.traffic import Simulator
 from devtools.broker import CACHE
 from devtools.workers import wait_for
@@ -51,6 +52,7 @@ def beside_peers(broker, transactions):
         count = len(transactions) - before
         ours, cpu = count / (time.perf_counter() - started), worker.metric(CPU) - cpu
         cluster.stop()
+        ensure_topics(cluster.settings, [Topic("peer-alerts")])
         print(f"{'':32}{'a second':>10}{'we are':>9}")
         print(f"{'cardwatch worker, learning on':32}{ours:10,.0f}   ({cpu / count * 1e6:.1f} us of CPU each)")
         for name, python, script, most in [
@@ -86,7 +88,7 @@ def main():
     print(f"{len(transactions):,} simulated transactions of {arguments.customers:,} customers, 4 shards")
     with full_speed_broker() as broker:
         beside_peers(broker, transactions)
-        division(broker, transactions)
+        division(broker, transactions.head(len(transactions) // 2))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ app = faust.App(
     "faust", broker=f"kafka://{BROKERS}", web_enabled=False, topic_partitions=4, topic_disable_leader=True
 )
 windows = app.Table("windows", default=list)
-alerts = app.topic("faust-alerts", internal=True)
+alerts = app.topic("peer-alerts")
 
 
 @app.agent(app.topic(TOPIC, key_type=bytes))

@@ -12,5 +12,5 @@ def judge(transaction: dict, state: State) -> dict:
 
 app = Application(BROKERS, consumer_group="quix", auto_offset_reset="earliest", loglevel="ERROR")
 frame = app.dataframe(app.topic(TOPIC, value_deserializer="json")).apply(judge, stateful=True)
-frame.filter(lambda row: row["score"] > THRESHOLD).to_topic(app.topic("quix-alerts", value_serializer="json"))
+frame.filter(lambda row: row["score"] > THRESHOLD).to_topic(app.topic("peer-alerts", value_serializer="json"))
 app.run()

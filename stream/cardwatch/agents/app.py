@@ -25,16 +25,16 @@ def build_app(settings: WorkerSettings, layout: Layout, learning: bool) -> Group
     )
 
     @app.agent(app.topic(*map(settings.topic, INPUTS), acks=False))
-    async def intake(fetches: AsyncIterable[Fetch]) -> None:
+    async def intake(fetches: AsyncIterable[list[Fetch]]) -> None:
         """Input goes to this worker's `Router`."""
         await app.deliver_all(fetches)
 
     @app.agent(app.topic(layout.events, acks=False))
-    async def score(fetches: AsyncIterable[Fetch]) -> None:
+    async def score(fetches: AsyncIterable[list[Fetch]]) -> None:
         """Each shard's log goes to the `Owner` of its `Scorer`."""
         await app.deliver_all(fetches)
 
-    async def learn(fetches: AsyncIterable[Fetch]) -> None:
+    async def learn(fetches: AsyncIterable[list[Fetch]]) -> None:
         """The shards' observations go to the `Owner` of the `Teacher`."""
         await app.deliver_all(fetches)
 

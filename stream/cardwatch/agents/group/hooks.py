@@ -1,7 +1,7 @@
 """Every use of a private part of faust or aiokafka. Both are pinned, and contract tests guard each use.
 
-faust spends four tasks on each record and manages offsets itself. Here one faust event carries a whole
-`Fetch`, and each partition is read from wherever its `Feed` stands.
+faust spends four tasks on each record and manages offsets itself. Here one faust event carries all that
+was fetched from a topic, and each partition is read from wherever its `Feed` stands.
 """
 
 import asyncio
@@ -53,10 +53,11 @@ class GroupApp(faust.App):
         self.all_delivered = asyncio.Event()
         self.transport = _Transport(self.conf.broker_consumer, self)
 
-    async def deliver_all(self, fetches: AsyncIterable[Fetch]) -> None:
-        async for fetch in fetches:
-            if feed := self.feeds.get(fetch.partition):
-                feed.put(fetch)
+    async def deliver_all(self, stream: AsyncIterable[list[Fetch]]) -> None:
+        async for fetches in stream:
+            for fetch in fetches:
+                if feed := self.feeds.get(fetch.partition):
+                    feed.put(fetch)
             self.undelivered -= 1
             if self.undelivered <= 0:
                 self.all_delivered.set()
@@ -195,12 +196,15 @@ class _Consumer(driver.Consumer):
             self.app.on_failure(error)
             await asyncio.sleep(timeout)
             return {}, None
-        self.app.undelivered = len(fetches)
+        by_topic: dict[str, list[Fetch]] = {}
+        for fetch in fetches:
+            by_topic.setdefault(fetch.partition.topic, []).append(fetch)
+        self.app.undelivered = len(by_topic)
         self.app.all_delivered.clear()
         # The offset is always 0, because faust drops a record whose offset is below the last one's.
         return {
-            fetch.partition: [ConsumerRecord(*fetch.partition, 0, 0, 0, None, fetch, None, 0, 0, ())]
-            for fetch in fetches
+            some[0].partition: [ConsumerRecord(*some[0].partition, 0, 0, 0, None, some, None, 0, 0, ())]
+            for some in by_topic.values()
         }, None
 
     async def _fetch(self) -> list[Fetch]:
