@@ -60,17 +60,21 @@ def save(rows: pl.LazyFrame, path: Path) -> Path:
     return path
 
 
-def peer_rate(rows: pl.DataFrame) -> float:
-    """river's rate on features that are already in memory: it pays for no reading or writing."""
-    from river import anomaly, preprocessing
-
+def peer_features(rows: pl.DataFrame) -> pl.DataFrame:
+    """The amount, the hour, and the customer's count and mean amount over 1, 7 and 30 days."""
     features = [pl.col("amount"), pl.col("timestamp").dt.hour().alias("hour")]
     for days in (1, 7, 30):
         amount, by = pl.col("amount"), {"by": "timestamp", "window_size": f"{days}d"}
         features.append(amount.rolling_mean_by(**by).over("customer_id").alias(f"mean_{days}"))
         features.append(amount.mul(0).add(1).rolling_sum_by(**by).over("customer_id").alias(f"count_{days}"))
-    table = rows.head(PEER_ROWS).select(features)
-    records = table.with_columns(ratio=pl.col("amount") / (pl.col("mean_30") + 1)).to_dicts()
+    return rows.select(features).with_columns(ratio=pl.col("amount") / (pl.col("mean_30") + 1))
+
+
+def peer_rate(rows: pl.DataFrame) -> float:
+    """river's rate on features that are already in memory: it pays for no reading or writing."""
+    from river import anomaly, preprocessing
+
+    records = peer_features(rows.head(PEER_ROWS)).to_dicts()
     model = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=1)
 
     def score() -> None:

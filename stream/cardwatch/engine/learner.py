@@ -122,7 +122,9 @@ class Learner:
 
     def training(self) -> Callable[[], bytes] | None:
         """A job for another thread, if training is due. Its result goes to `adopt`."""
-        return self.ranker.job(self.sample, self.model.trees, self.progress.clock)
+        return self.ranker.job(
+            self.sample, self.model.trees, self.calibration.attack_days, self.progress.clock
+        )
 
     def adopt(self, result: bytes) -> Lesson:
         trees = self.ranker.conclude(result)

@@ -48,10 +48,27 @@ def explain(reading: Reading, flags: int, value: float, text: Text) -> list[Reas
         *_pace(reading),
         *_reports(reading, text),
     ]
+    episode = _episode(reading)
     found.sort(key=lambda weighed: -weighed[0])
-    strong = [reason for weight, reason in found[:MOST_REASONS] if weight >= WORTH_SAYING]
-    # Several small oddities can add up to an alert.
-    return strong or [*(reason for _, reason in found[: MOST_REASONS - 1]), _pattern(reading, abs(value))]
+    # Several small oddities can add up to an alert, so the two strongest are told however small.
+    told = [reason for rank, (weight, reason) in enumerate(found) if rank < 2 or weight >= WORTH_SAYING]
+    told = told[: MOST_REASONS - 1] if episode else told[:MOST_REASONS]
+    if not found or (found[0][0] < WORTH_SAYING and not episode):
+        told.append(_pattern(reading, abs(value)))
+    return told + episode
+
+
+def _episode(reading: Reading) -> list[Reason]:
+    earlier = reading["earlier_odd"]
+    if max(reading["evidence"], reading["novelty_evidence"]) < 1:
+        return []
+    if not earlier:
+        return [_reason("episode", "it follows odd spending on this card in the last few days", 1, 0)]
+    others = "1 other odd transaction" if earlier == 1 else f"{earlier:.0f} other odd transactions"
+    words = f"it follows {others} on this card within 24 hours"
+    if novel := reading["day_novelties"]:
+        words += f", in which it went to {novel:.0f} unfamiliar merchant{'s' * (novel > 1)}"
+    return [_reason("episode", words, earlier, 0)]
 
 
 def _reason(code: str, text: str, observed: float, expected: float) -> Reason:
@@ -107,12 +124,14 @@ def _novelty(reading: Reading, text: Text) -> Iterator[Weighed]:
         ("category", text.category),
         ("country", text.country),
     ):
-        surprise, how = reading[f"{field}_novelty"], "new for this card, which tries a new one"
+        surprise, what = reading[f"{field}_novelty"], "new for this card"
         if field == "merchant" and not surprise:
-            surprise, how = reading["merchant_rarity"], "not a recent one for this card, which strays"
-        if surprise >= 0.5:
-            words = f"{field} {name} is {how} about 1 time in {math.exp(surprise):.0f}"
-            yield 1.5 * surprise, _reason(f"new_{field}", words, 1, math.exp(-surprise))
+            surprise, what = reading["merchant_rarity"], "not one of this card's recent ones"
+        if surprise:
+            rate, known = math.exp(-surprise), reading["known"]
+            often = f"about {rate:.0%}" if rate * known >= 0.7 else "none"
+            words = f"{field} {name} is {what}; that was true of {often} of its last {known:.0f} purchases"
+            yield (1.5 if field == "merchant" else 2) * surprise, _reason(f"new_{field}", words, 1, rate)
 
 
 def _pace(reading: Reading) -> Iterator[Weighed]:
@@ -131,13 +150,6 @@ def _pace(reading: Reading) -> Iterator[Weighed]:
         spend, usual = reading["day_spend"], reading["usual"] * (1 + reading["daily_pace"])
         words = f"{spend:,.2f} spent within 24 hours is {_times(spend, usual)} this card's usual {usual:,.2f}"
         yield min(reading["spend"], 2.5), _reason("spend", words, spend, usual)
-    built_up = max(reading["evidence"], reading["novelty_evidence"])
-    if built_up >= 1 and (earlier := reading["earlier_odd"]):
-        others = "another odd transaction" if earlier == 1 else f"{earlier:.0f} other odd transactions"
-        yield (
-            min(built_up, 2.8),
-            _reason("episode", f"it follows {others} on this card within 24 hours", earlier, 0),
-        )
     if reading["hour_rarity"] >= 0.6:
         hour, minute = divmod(int(reading["hour"] * 60 + 0.01), 60)
         near, expected = (

@@ -66,13 +66,13 @@ class Calibration:
         rule = rows["features"][:, RULE]
         degrees = _degrees_from(rule, _recent(weights, clock - times), ranked=False)
         suspect_score = float(np.interp(GRADE_DEGREES[0], degrees, SCORE_GRID))
-        if not sample.reports:
+        if not sample.reports and not trained_until:
             return degrees, suspect_score
 
         weights[rows["verdict"] == Kind.FRAUD_LABEL] = 0
         # The latest transactions still hide their frauds.
         mature = times <= clock - sample.maturity
-        if trained_until or weights[mature].sum() >= weights.sum() / 2:
+        if sample.reports and weights[mature].sum() >= weights.sum() / 3:
             weights[~mature] = 0
         # Trees find the rows that they were trained on more ordinary than they will find new ones.
         weights *= np.where(times > trained_until, 1, is_set_aside(rows["key"]) / SET_ASIDE)

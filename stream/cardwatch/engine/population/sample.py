@@ -49,12 +49,13 @@ class Sample:
     admitted: float = 1.0  # the share of shards' samples that is kept
     thinnings: int = 0
     latest: int = 0  # later transactions are here only if they have a label
+    added: int = 0
     reports: int = 0
     delays: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     maturity: int = 0
 
     def add(self, samples: np.ndarray, trees: np.ndarray, clock: int, horizon: int) -> None:
-        self.latest = clock
+        self.latest, self.added = clock, self.added + len(samples)
         samples = samples[_draw(samples["key"], 0) < self.admitted]
         rows = self._put(samples, trees)
         unreported = self.rows.rows["verdict"][rows] != Kind.FRAUD_LABEL

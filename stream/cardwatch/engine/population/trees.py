@@ -30,7 +30,8 @@ _PARAMETERS = {
 }
 
 
-def fit_trees(features: np.ndarray, fraud: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def fit_trees(features: np.ndarray, fraud: np.ndarray, weights: np.ndarray, gently: bool) -> np.ndarray:
+    """`gently` is for labels that are only guesses: fewer and smaller trees, which count half."""
     import lightgbm  # slow to import, and many runs never train
 
     # The trees start from the fused score, so with little to learn from they change little.
@@ -39,8 +40,12 @@ def fit_trees(features: np.ndarray, fraud: np.ndarray, weights: np.ndarray) -> n
     data = lightgbm.Dataset(
         np.ascontiguousarray(features), fraud.astype(np.float32), weight=weights, init_score=start
     )
-    parameters = _PARAMETERS | {"extra_trees": bool(fraud.sum() < RANDOM_SPLITS_BELOW)}
-    return lay_out(lightgbm.train(parameters, data, ROUNDS).dump_model())
+    parameters = _PARAMETERS | {"extra_trees": bool(gently or fraud.sum() < RANDOM_SPLITS_BELOW)}
+    if not gently:
+        return lay_out(lightgbm.train(parameters, data, ROUNDS).dump_model())
+    trees = lay_out(lightgbm.train(parameters | {"num_leaves": 8}, data, ROUNDS // 2).dump_model())
+    trees["leaf"] /= 2
+    return trees
 
 
 def lay_out(dump: dict[str, Any]) -> np.ndarray:

@@ -104,7 +104,9 @@ def fuse(reading: Any, familiar: bool) -> None:
             math.log(_clip(reading.lof, 1.0, 30.0)),
             -math.log(_clip(reading.daily_pace, 0.03, 5.0)),
         )
-        step = _clip(reading.rarity + 2 * sparse + 1.6 * quiet, -3.0, 12.0) * excuse
+        # These only back a real novelty up, and a young card has yet to show its habits.
+        step = reading.rarity + (2 * sparse + 1.6 * quiet) * min(reading.rarity / 3, 1.0)
+        step = _clip(step * reading.known / (reading.known + 5), -3.0, 12.0) * excuse
     earlier = reading.novelty_evidence
     reading.novelty_after = _clip(earlier + step, 0.0, 24.0)
     # Anyone may try one new shop, so alone it stays short of an alert.
