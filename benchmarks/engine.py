@@ -159,9 +159,7 @@ def main() -> None:
     show("one customer, a million transactions", hot_rate(learning.model), "5,000 customers", few)
     ceiling, received = learner_ceiling(events)
     show("the learner alone", ceiling)
-    print(
-        f"bytes: {size:,.0f} a customer; {LEDGER.itemsize} a ledger row; {received:.0f} to the learner a transaction"
-    )
+    print(f"bytes: {size:,.0f} a customer; {LEDGER.itemsize} a ledger row; {received:.0f} to the learner")
 
 
 if __name__ == "__main__":

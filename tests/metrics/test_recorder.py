@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from cardwatch.engine.local import Engine
 from prometheus_client import CollectorRegistry, Histogram
 
+from cardwatch.engine.local import Engine
 from cardwatch.engine.settings import EngineSettings
 from cardwatch.metrics.histogram import ArrayHistogram
 from cardwatch.metrics.recorder import LEARNER, Metrics

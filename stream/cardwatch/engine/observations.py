@@ -88,4 +88,5 @@ class Observations:
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         state = storage.unpack("observations", data)
-        return cls(**state | {"notes": Notes(**state["notes"])})
+        state["notes"] = Notes(**state["notes"])
+        return cls(**state)

@@ -53,7 +53,7 @@ def explain(reading: Reading, flags: int, value: float, text: Text) -> list[Reas
     # Several small oddities can add up to an alert, so the two strongest are told however small.
     told = [reason for rank, (weight, reason) in enumerate(found) if rank < 2 or weight >= WORTH_SAYING]
     told = told[: MOST_REASONS - 1] if episode else told[:MOST_REASONS]
-    if not found or (found[0][0] < WORTH_SAYING and not episode):
+    if not episode and (not found or found[0][0] < WORTH_SAYING):
         told.append(_pattern(reading, abs(value)))
     return told + episode
 
@@ -103,13 +103,12 @@ def _amount(reading: Reading, flags: int, value: float, text: Text) -> Iterator[
         yield 2 * spreads - 1, _reason("amount", words, value, usual)
     elif spreads >= 1 and flags & features.COLD:
         seen = reading["baseline"]
-        if seen and reading["peers"] < spreads:
-            words = f"{money} is {_times(value, usual)} this card's usual {usual:,.2f}, from only {seen:.0f} so far"
-            yield 2 * spreads - 1, _reason("amount", words, value, usual)
+        if seen and reading["peers"] <= spreads:
+            code, whose = "amount", f"this card's usual {usual:,.2f}, from only {seen:.0f} so far"
         else:
-            usual = reading["peer_usual"]
-            words = f"{money} is {_times(value, usual)} the usual {usual:,.2f} of other cards; this one has little history"
-            yield 2 * spreads - 1, _reason("amount_peers", words, value, usual)
+            code, usual = "amount_peers", reading["peer_usual"]
+            whose = f"the usual {usual:,.2f} of other cards; this one has little history"
+        yield 2 * spreads - 1, _reason(code, f"{money} is {_times(value, usual)} {whose}", value, usual)
     usual = reading["category_usual"]
     if reading["category_share"] and reading["category_tail"] >= 4.5 and value > 1.5 * usual:
         words = (
@@ -156,7 +155,10 @@ def _pace(reading: Reading) -> Iterator[Weighed]:
             reading["near_hour"],
             (reading["near_hour"] + 1) * math.exp(reading["hour_rarity"]) - 1,
         )
-        words = f"{hour:02}:{minute:02} UTC is an odd hour: {near:.0f} of its last {reading['known']:.0f} purchases were near it"
+        words = (
+            f"{hour:02}:{minute:02} UTC is an odd hour for this card: "
+            f"{near:.0f} of its last {reading['known']:.0f} purchases were near it"
+        )
         yield reading["hour_rarity"], _reason("time_of_day", words, near, expected)
 
 
@@ -181,6 +183,6 @@ def _reports(reading: Reading, text: Text) -> Iterator[Weighed]:
 def _pattern(reading: Reading, value: float) -> Reason:
     words = (
         f"no one figure stands out, but together they are rare: {value:,.2f} against a usual "
-        f"{reading['usual']:,.2f}, after {reading['day_count']:.0f} other purchases within 24 hours"
+        f"{reading['usual']:,.2f}, as purchase {reading['day_count'] + 1:.0f} within 24 hours"
     )
     return _reason("pattern", words, value, reading["usual"])

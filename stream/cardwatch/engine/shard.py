@@ -12,8 +12,9 @@ from cardwatch.engine.follow_up import FollowUp, Run
 from cardwatch.engine.model import Model
 from cardwatch.engine.observations import Notes, Observations
 from cardwatch.engine.profiles import region_of, traits_of
+from cardwatch.engine.scoring.memory import Memory, scratch
 from cardwatch.engine.scoring.outbox import Outbox, drain, empty_outbox, outbox_with_room
-from cardwatch.engine.scoring.step import Memory, score_batch, scratch
+from cardwatch.engine.scoring.step import score_batch
 from cardwatch.engine.settings import EngineSettings
 from cardwatch.engine.sheet import Scored, Sheet
 from cardwatch.engine.table import copy_of, rows_for, table_of, with_room
@@ -170,7 +171,7 @@ class Shard:
                 f"{settings.window}: set window = {stored}, or start afresh"
             )
         shard = cls(settings, Model(**state["model"]), learning)
-        tables = {name: table_of(state[name]) for name in _TABLES}
+        tables: State = {name: table_of(state[name]) for name in _TABLES}
         outbox, counted = Outbox._make(state["outbox"]), np.array([state["transactions"]], np.int64)
         shard._memory = shard._memory._replace(**tables, outbox=outbox, times=state["times"], counted=counted)
         shard._events = state["events"]

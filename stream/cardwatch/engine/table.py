@@ -92,7 +92,7 @@ def place(slots: np.ndarray, size: np.ndarray, key: np.uint64) -> int:
 @helper
 def home_of(slots: np.ndarray, key: np.uint64) -> int:
     """Where the search for a key starts. It skips the low bits, which also choose the shard."""
-    return np.int64(key >> np.uint64(24)) & (len(slots) - 1)
+    return int(np.int64(key >> np.uint64(24))) & (len(slots) - 1)
 
 
 @helper

@@ -94,7 +94,7 @@ def _degrees_from(scores: np.ndarray, weights: np.ndarray, ranked: bool) -> np.n
     start = starting_degrees()
     prior = 1e-9 if ranked else PRIOR_WEIGHT
     degrees = -np.log10((at_least + prior * 10**-start) / (at_least[0] + prior))
-    last = max(np.count_nonzero(samples_at_least >= TAIL_SAMPLES) - 1, 0)
+    last = max(int(np.count_nonzero(samples_at_least >= TAIL_SAMPLES)) - 1, 0)
     decade_before = np.searchsorted(degrees, degrees[last] - 1)
     if ranked or degrees[last] > 1.5:
         slope = np.clip(

@@ -1,4 +1,4 @@
-"""Labels without analysts: in hindsight, a transaction that lay amid very strange ones was part of an episode.
+"""Labels without analysts: in hindsight, a transaction amid very strange ones was part of an episode.
 
 The first of an episode can't be known as such when it is scored. But the ranker can learn what such
 transactions look like here: their hours, their categories, their amounts.

@@ -63,7 +63,7 @@ class Merchants:
             self.traffic.used["total"] -= self.traffic.used["visits"][:, day % DAYS]
             self.traffic.used["visits"][:, day % DAYS] = self.everyone[day % DAYS] = 0
         if last_day // DAYS > self.last_day // DAYS:
-            self.traffic = keep_only(self.traffic, self.traffic.used["visits"].any(axis=1))
+            self.traffic = keep_only(self.traffic, self.traffic.used["visits"].sum(axis=1) > 0)
         self.last_day = last_day
         visits, self.unsettled = joined(self.unsettled, VISITS), []
         visits = visits.compress((visits["day"] <= last_day) & (visits["day"] > last_day - DAYS))

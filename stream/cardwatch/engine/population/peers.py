@@ -1,6 +1,7 @@
 """Peer groups: online clusters of customers by profile, and by behaviour for those without one."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class Peers:
         means = np.nansum(traits, axis=0) / np.maximum(stated.sum(axis=0), 1)
         centres[:] = np.where(np.isnan(centres) & stated.any(axis=0), means, centres)
         # A group that has no members starts again at the customer whom the others fit worst.
-        for group in np.flatnonzero(sums[:, 0] < 1):
+        for group in np.flatnonzero(sums[:, 0] < 1).tolist():
             worst = _distances(traits, centres).min(axis=1).argmax()
             centres[group] = np.where(stated[worst], traits[worst], centres[group])
 
@@ -63,7 +64,7 @@ class Peers:
                 _stated(np.where(np.isnan(row), centres[_distances(row[None], centres).argmin()], row))
             )
         for group, centre in clustering.centers.items():
-            centres[group, list(centre)] = list(centre.values())
+            centres[group, np.array(list(centre), int)] = list(centre.values())
 
         weight, level = 1 / samples["chance"], samples["usual_level"]
         terms = [
@@ -80,5 +81,5 @@ def _distances(traits: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.nansum((traits[:, None] - centres) ** 2, axis=2)
 
 
-def _stated(traits: np.ndarray) -> dict[int, float]:
+def _stated(traits: np.ndarray) -> dict[Any, float]:
     return {trait: value for trait, value in enumerate(traits.tolist()) if value == value}

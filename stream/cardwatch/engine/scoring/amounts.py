@@ -88,7 +88,7 @@ def squares_above(card: Any, level: float, baseline: np.ndarray) -> float:
     for slot in range(len(card.id)):
         above = max(card.level[slot] - np.float32(level), _F0)
         squares += baseline[slot] * above * above
-    return 2.0 * squares
+    return 2 * float(squares)
 
 
 @helper
@@ -190,7 +190,7 @@ def _sine(clock: np.uint8) -> np.float32:
 
 @helper
 def is_familiar(card: Any, event: Any, level: float, work: Any) -> bool:
-    """Whether the card made such a purchase before: often, or confirmed as genuine, or as a recurring bill."""
+    """Whether the card made such a purchase before: often, confirmed as genuine, or as a recurring bill."""
     found = False
     alike = baseline = _F0
     for slot in range(len(card.id)):
@@ -201,10 +201,10 @@ def is_familiar(card: Any, event: Any, level: float, work: Any) -> bool:
         found |= (work.spent[slot] != 0) & (flags & cards.FRAUD == 0) & (confirmed | recurring)
         alike += work.baseline[slot] if gap < 0.2 else _F0
         baseline += work.baseline[slot]
-    return found or alike >= max(8, baseline / 6)
+    return found or bool(alike >= 8 and 6 * alike >= baseline)
 
 
 @helper
 def short_key(key: np.uint64) -> int:
     """Sixteen bits of a key, for fields with few values. Only an absent value gives 0."""
-    return np.int64(key % np.uint64(65535)) + 1 if key else 0
+    return int(np.int64(key % np.uint64(65535))) + 1 if key else 0

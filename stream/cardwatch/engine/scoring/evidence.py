@@ -46,7 +46,7 @@ def recall(card: Any, now: int, level: float, work: Any, reading: Any) -> None:
         reading.day_level, reading.day_peak = levels / reading.day_count + offset, peak / 1000 + offset
         reading.day_dial = 1 - dial / reading.day_count / 64
     if previous:
-        slot = np.int64(card.next_slot)
+        slot = int(np.int64(card.next_slot))
         while True:
             slot = (slot or len(card.id)) - 1
             if card.time[slot] == previous and card.flags[slot] & cards.ATTEMPT:

@@ -79,7 +79,7 @@ def slot_for(card: Any, time: int) -> int:
         oldest = min(oldest, card.time[slot] if card.flags[slot] & among == among else _NEVER)
     if time < oldest:
         return -1
-    slot = np.int64(card.next_slot)
+    slot = int(np.int64(card.next_slot))
     while card.time[slot] != oldest or card.flags[slot] & among != among:
         slot = (slot + 1) % len(card.id)
     card.next_slot = (slot + 1) % len(card.id)
@@ -88,7 +88,7 @@ def slot_for(card: Any, time: int) -> int:
 
 @helper
 def accept_lasting_change(card: Any, time: int, suspect: bool) -> None:
-    """Follow the run of suspects, and let it into the baseline when it has gone on long enough."""
+    """Follow the run of suspects, and let it into the baseline once it has lasted."""
     if not suspect:
         card.strain *= 0.75
         return
@@ -102,6 +102,17 @@ def accept_lasting_change(card: Any, time: int, suspect: bool) -> None:
                 if card.time[slot] >= card.strain_time:
                     card.flags[slot] &= ~cards.SUSPECT
                     card.spend_evidence[slot] = card.novelty_evidence[slot] = 0
+
+
+@helper
+def suspect_run(card: Any, start: int, end: int) -> None:
+    """The first purchases of a burst looked ordinary when they came."""
+    for slot in range(len(card.id)):
+        if (
+            start <= card.time[slot] <= end
+            and card.flags[slot] & (cards.SPENT | cards.TRUSTED) == cards.SPENT
+        ):
+            card.flags[slot] |= cards.SUSPECT
 
 
 @helper

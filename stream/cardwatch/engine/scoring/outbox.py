@@ -75,7 +75,7 @@ def drain(outbox: Outbox, notes: Notes) -> Observations:
 
 
 def _summed(visits: np.ndarray) -> np.ndarray:
-    """One row for each merchant and day, so that heavy traffic costs the learner less for each transaction."""
+    """One row for each merchant and day, so that busy merchants cost the learner no more than others."""
     keys = visits["merchant"] + visits["day"].astype(np.uint64)
     order = keys.argsort()
     starts = np.flatnonzero(np.diff(keys[order], prepend=keys[order[:1]] + np.uint64(1)))

@@ -30,7 +30,7 @@ def look_ahead(events: np.ndarray, row: int, memory: Any) -> None:
 def _fetch(array: np.ndarray, position: int) -> None:
     start = np.int64(array.ctypes.data) + position * array.itemsize
     for address in range(start, start + array.itemsize, _CACHE_LINE):
-        _prefetch(address)
+        _prefetch(address)  # type: ignore[call-arg]  # numba supplies the context
 
 
 @intrinsic

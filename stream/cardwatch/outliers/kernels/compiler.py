@@ -1,14 +1,21 @@
 """How kernels are compiled."""
 
+from typing import Any
+
 from numba import njit
 
 # Sums may be reordered, so that loops vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 # Kernels allocate nothing, so they do without numba's reference counts, which cost more than many of them.
-_OPTIONS = {"fastmath": _FAST_MATH, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
 
-kernel = njit(cache=True, nogil=True, **_OPTIONS)
+kernel: Any = njit(cache=True, nogil=True, **_OPTIONS)
 """A loop that Python calls."""
 
-helper = njit(no_cpython_wrapper=True, **_OPTIONS)
+helper: Any = njit(**_OPTIONS | {"no_cpython_wrapper": True})
 """A function that only other compiled code calls. It compiles faster than a kernel."""

@@ -120,7 +120,7 @@ def _measure_query(given: Any, work: Any, within: np.float32) -> int:
             gap = given.points[dimension, slot] - given.query[dimension]
             total += gap * gap
         work.squares[slot] = total
-        near += total <= within
+        near += int(total <= within)
     for rank in range(len(work.query_nearest)):
         work.query_nearest[rank] = _FARTHEST
     for slot in range(len(work.squares)):
@@ -141,4 +141,4 @@ def _density(given: Any, work: Any, point: int, k: int) -> float:
         inside = _F1 if (square <= limit) & (slot != point) else _F0
         total += inside * max(np.sqrt(square), work.reach[slot])
         neighbours += inside
-    return neighbours / total
+    return float(neighbours / total)
