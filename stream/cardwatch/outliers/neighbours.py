@@ -61,7 +61,8 @@ class Neighbours:
 
 def build_tree(points: np.ndarray) -> Tree:
     rows, axes = points.shape
-    leaves = 2 ** max(math.ceil(math.log2(rows / _LEAF)), 0)
+    leaf = _LEAF if axes < _TURN_FROM else 2 * _LEAF  # wide boxes prune little
+    leaves = 2 ** max(math.ceil(math.log2(rows / leaf)), 0)
     slots = math.ceil(rows / leaves / 16) * 16
     tree = Tree(
         lows=np.full((2 * leaves - 1, axes), np.inf),

@@ -12,6 +12,7 @@ from numba import njit
 
 exact_kernel = njit(cache=True, nogil=True, error_model="numpy")
 _MAX_DEPTH = 64
+_ONE = np.uint64(1)  # unsigned indexes spare the check for negative ones
 _LEADING = 12  # axes that bound a distance well, as wide tables come turned to their principal axes
 
 
@@ -77,12 +78,15 @@ def _select(keys: np.ndarray, order: np.ndarray, low: int, high: int, rank: int)
 
 
 @njit(inline="always", fastmath={"reassoc", "nnan", "nsz"})
-def _box_gap(lows: np.ndarray, highs: np.ndarray, node: int, queries: np.ndarray, row: int) -> float:
-    total = 0.0
-    for axis in range(min(queries.shape[1], _LEADING)):
-        gap = max(max(lows[node, axis] - queries[row, axis], queries[row, axis] - highs[node, axis]), 0.0)
-        total += gap * gap
-    return total
+def _child_gaps(lows: np.ndarray, highs: np.ndarray, node: int, point: np.ndarray) -> tuple[float, float]:
+    """Lower bounds of the squared distances to the node's two children."""
+    first, second = np.uint64(2 * node + 1), np.uint64(2 * node + 2)
+    left = right = 0.0
+    for axis in range(min(len(point), _LEADING)):
+        value = point[axis]
+        left += (value - min(max(value, lows[first, axis]), highs[first, axis])) ** 2
+        right += (value - min(max(value, lows[second, axis]), highs[second, axis])) ** 2
+    return left, right
 
 
 @njit(inline="always")
@@ -124,36 +128,39 @@ def fill_nearest(tree: Tree, queries: np.ndarray, own: bool, best: np.ndarray, f
     """
     lows, highs, spans, leaves, order = tree
     first_leaf, last = len(leaves) - 1, best.shape[1] - 1
-    squares = np.empty(leaves.shape[2])
+    squares, closer = np.empty(leaves.shape[2]), np.empty(leaves.shape[2] + 1, np.uint64)
     nodes, gaps = np.empty(_MAX_DEPTH, np.int64), np.empty(_MAX_DEPTH)
     for turn in range(len(queries)):
         row = order[turn] if own else turn  # neighbours in turn keep the cache warm
-        nodes[0], gaps[0], pending, worst = 0, 0.0, 1, best[row, last]
+        point, kept, names = queries[row], best[row], found[row]
+        nodes[0], gaps[0], pending, worst = 0, 0.0, 1, kept[last]
         while pending:
             pending -= 1
             node = nodes[pending]
             if gaps[pending] >= worst:
                 continue
             if node < first_leaf:
-                left = _box_gap(lows, highs, 2 * node + 1, queries, row)
-                right = _box_gap(lows, highs, 2 * node + 2, queries, row)
+                left, right = _child_gaps(lows, highs, node, point)
                 nearer = right < left
                 nodes[pending], gaps[pending] = 2 * node + 2 - nearer, max(left, right)
                 nodes[pending + 1], gaps[pending + 1] = 2 * node + 1 + nearer, min(left, right)
                 pending += 2
                 continue
-            if not _any_within(leaves[node - first_leaf], queries[row], worst, squares):
+            if not _any_within(leaves[node - first_leaf], point, worst, squares):
                 continue
-            start = spans[node, 0]
-            for slot in range(spans[node, 1] - start):
-                square = squares[slot]
-                if square < worst and not (own and start + slot == turn):
-                    rank = last
-                    while rank > 0 and best[row, rank - 1] > square:
-                        best[row, rank], found[row, rank] = best[row, rank - 1], found[row, rank - 1]
-                        rank -= 1
-                    best[row, rank], found[row, rank] = square, order[start + slot]
-                    worst = best[row, last]
+            start, count = spans[node, 0], np.uint64(0)
+            for slot in range(len(squares)):  # gathered without a branch, which would be mispredicted
+                closer[count] = slot
+                count += np.uint64(squares[slot] < worst)
+            for index in range(count):
+                square, position = squares[closer[index]], start + np.int64(closer[index])
+                if square < worst and not (own and position == turn):
+                    rank = np.uint64(last)
+                    while rank and kept[rank - _ONE] > square:
+                        kept[rank], names[rank] = kept[rank - _ONE], names[rank - _ONE]
+                        rank -= _ONE
+                    kept[rank], names[rank] = square, order[position]
+                    worst = kept[last]
 
 
 @exact_kernel
