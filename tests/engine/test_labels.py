@@ -57,11 +57,12 @@ def test_late_reports_train_a_ranker_that_stays_calibrated(traffic, unlabelled, 
     )
 
 
-@pytest.mark.parametrize("case", ["wrong", "few", "genuine only"])
+@pytest.mark.parametrize("case", ["wrong", "inverted", "few", "genuine only"])
 def test_poor_labels_do_no_harm(traffic, unlabelled, case):
     genuine, frauds = traffic
     labels = {
         "wrong": [verdict(row, 5) for row in genuine[::80]],
+        "inverted": [verdict(row, 5) for row in genuine] + [verdict(row, 5, False) for row in frauds],
         "few": [verdict(row, 5) for row in frauds[::40]],
         "genuine only": [verdict(row, 5, False) for row in genuine],
     }[case]

@@ -154,3 +154,27 @@ def test_a_travel_notice_excuses_places_but_not_amounts():
     result = Result(rows, controls=[Control("travel", "card", until(45))])
     assert [alert.transaction_id for alert in result.alerts] == [huge["transaction_id"]]
     assert result.scored.counts["suppressed"] >= 1
+
+
+def test_a_monthly_bill_is_quiet_after_the_first_even_beyond_the_window():
+    snacks = [purchase(n / 4 + 0.01, "card", 20 + n % 5, merchant_id="cafe") for n in range(500)]
+    rent = [purchase(30 * month + 0.4, "card", 300 + 4 * month, merchant_id="rent") for month in range(1, 5)]
+    first, *later = Result(snacks + rent).degrees(rent)
+    assert first >= 2 > max(later)
+
+
+def test_one_purchase_backs_one_refund():
+    bought = purchase(40.5, "card", 900, merchant_id="shop")
+    refunds = [
+        purchase(day, "card", 900, kind="refund", original_id=bought["transaction_id"])
+        for day in (44.5, 48.5)
+    ]
+    result = Result([*habit(), bought, *refunds])
+    assert result.degrees(refunds[:1]) == 0
+    assert result.alert(refunds[1]).reasons[0].code == "refund"
+
+
+def test_a_refund_may_name_a_purchase_that_has_left_the_window():
+    bought = purchase(0.4, "card", 900)
+    refund = purchase(100.5, "card", 900, kind="refund", original_id=bought["transaction_id"])
+    assert Result([bought, *habit(100), refund]).degrees([refund]) == 0

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score
 
 from cardwatch.records.profile import Profile
 from tests.support.traffic import MINUTE, START, Result, crowd, purchase, verdict
@@ -113,3 +114,52 @@ def test_reports_raise_their_merchants_risk(town):
     reported_cards = {report["customer_id"] for report in reports}
     later = [row for row in on_days(at_merchant, 25, 27) if row["customer_id"] not in reported_cards]
     assert Result(town, reports).degrees(later).mean() > Result(town).degrees(later).mean() + 1
+
+
+def test_regulars_small_payments_are_not_card_testing(town):
+    fees = [
+        purchase(day + 0.5 + card * MINUTE, f"c{card}", 0.99, merchant_id="app")
+        for day in (2, 12, 22, 32)
+        for card in range(60)
+    ]
+    assert [alert.timestamp.day for alert in Result(town + fees).group_alerts("card_testing")] == [3]
+
+
+def test_a_job_makes_peers_when_no_money_figures_are_given():
+    jobs = {f"c{card}": "banker" if card % 2 else "student" for card in range(200)} | {
+        "a": "banker",
+        "b": "student",
+    }
+    firsts = [purchase(15.5, card, 400) for card in "ab"]
+    rows = crowd(200, 15, usual=lambda card: 400 if card % 2 else 15) + firsts
+    banker, student = Result(rows, profiles=[Profile(card, job=job) for card, job in jobs.items()]).degrees(
+        firsts
+    )
+    assert banker < 1 < 2 < student
+
+
+@pytest.mark.parametrize("dates_only", [False, True])
+def test_where_most_cards_come_once_quick_repeats_beat_counting(dates_only):
+    random = np.random.default_rng(4)
+    rows, truth, earlier = [], [], []
+    for card in range(5000):
+        fraud, start = random.random() < 0.03, random.uniform(0, 30)
+        for number in range(
+            random.integers(2, 6) if fraud else random.choice([1, 2, 3], p=[0.85, 0.1, 0.05])
+        ):
+            day = start + number * (7 * MINUTE if fraud else 9)
+            if 12 < day < 30:
+                truth.append(fraud)
+                earlier.append(number)
+            if day < 30:
+                name = f"{'judged' if day > 12 else 'early'}{card}-{number}"
+                rows.append(
+                    purchase(
+                        int(day) if dates_only else day,
+                        f"c{card}",
+                        random.lognormal(4.5, 0.8),
+                        transaction_id=name,
+                    )
+                )
+    degrees = Result(rows).degrees([row for row in rows if row["transaction_id"].startswith("judged")])
+    assert average_precision_score(truth, degrees) > average_precision_score(truth, earlier)

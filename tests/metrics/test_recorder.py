@@ -12,7 +12,7 @@ from cardwatch.metrics.histogram import ArrayHistogram
 from cardwatch.metrics.recorder import LEARNER, Metrics
 from cardwatch.records.events import Events
 from tests.support.docs import ROOT
-from tests.support.traffic import simulated_events
+from tests.support.simulated import simulated_events
 
 
 def samples(registry, name):

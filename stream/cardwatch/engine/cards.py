@@ -22,6 +22,7 @@ UNAUTHORISED = 8192  # a clearing whose authorisation has not been seen
 RARE_MERCHANT = 16384  # it was not in the window
 
 PLACES = 3
+BILLS = 3
 SEEN_BITS = 1024
 PROFILE_FIELDS = ("age", "annual_income", "annual_expense", "average_balance", "credit_limit")
 
@@ -45,6 +46,10 @@ def card_dtype(window: int) -> np.dtype:
             ("merchant", "u8", slots),
             ("seen", "u8", (SEEN_BITS // 64,)),  # a Bloom filter of its merchants, categories and countries
             ("seen_count", "i8"),
+            # Lone large purchases, kept beyond the window in case they recur.
+            ("bill_merchant", "u8", (BILLS,)),
+            ("bill_day", "i4", (BILLS,)),
+            ("bill_level", "f4", (BILLS,)),
             ("place", "f4", (PLACES, 2)),
             ("strain", "f4"),
             ("next_slot", "i2"),
@@ -63,7 +68,8 @@ def card_dtype(window: int) -> np.dtype:
     )
 
 
-PROFILE = np.dtype([("key", "u8"), ("region", "u8"), ("traits", "f4", (len(PROFILE_FIELDS),))])
+TRAITS = len(PROFILE_FIELDS) + 1  # and the job
+PROFILE = np.dtype([("key", "u8"), ("region", "u8"), ("traits", "f4", (TRAITS,))])
 
 # By customer or merchant: until when each control holds.
 CONTROL = np.dtype([("key", "u8"), ("snooze", "i8"), ("travel", "i8"), ("allow", "i8"), ("watch", "i8")])

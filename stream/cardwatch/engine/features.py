@@ -44,6 +44,8 @@ FEATURES = (
     "fortnight_odd",  # how many odd amounts the last two weeks held
     "previous_level",
     "gap",
+    "week_count",
+    "early_repeats",  # the week's count, for a card with no earlier history
     "repeats",  # the day's count, for a card with no earlier history
     "history",
     "daily_pace",
@@ -62,6 +64,7 @@ FIGURES = (
     "usual_level",
     "spread",
     "peer_usual",
+    "population_usual",
     "category_usual",
     "category_offset",  # how far its median level lies above everyone's
     "shift",

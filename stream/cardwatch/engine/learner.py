@@ -11,7 +11,7 @@ from cardwatch.engine.model import Model
 from cardwatch.engine.observations import SAMPLE, Observations
 from cardwatch.engine.population.amounts import Amounts
 from cardwatch.engine.population.calibration import Calibration
-from cardwatch.engine.population.drift import Drift
+from cardwatch.engine.population.drift import SHIFT_LASTS, Drift
 from cardwatch.engine.population.groups import Groups
 from cardwatch.engine.population.merchants import Merchants
 from cardwatch.engine.population.peers import Peers
@@ -27,6 +27,8 @@ from cardwatch.records.events import DAY
 SAMPLE_RATE = 1 / 32
 SAMPLES_AT_FIRST = 5000
 MOST_SAMPLES_A_DAY = 2_000_000
+# Labels that call more than this share of the traffic fraud are wrong, perhaps inverted, and are not used.
+MOST_FRAUD = 0.3
 _PARTS = ("amounts", "calibration", "drift", "groups", "merchants", "peers", "ranker", "sample")
 
 
@@ -84,6 +86,7 @@ class Learner:
                 progress.clock, min(observations.time, progress.last_time) if leap else observations.time
             )
             progress.last_time = observations.time
+            self.groups.first_time = self.groups.first_time or observations.time
         progress.seen += observations.count
         progress.samples.append(observations.samples)
         self.groups.note(observations.notes)
@@ -103,13 +106,18 @@ class Learner:
         shifts = self.drift.update(progress.clock)
         norms, peers = self.model.norms.copy(), self.model.peers.copy()
         peers["shift"], norms["shift"] = shifts[:-1], shifts[-1]
+        norms["shift_until"] = self.drift.clock + SHIFT_LASTS
+        matured = progress.seen - self.merchants.daily_traffic * self.sample.maturity / DAY
+        doubted = self.sample.reports > max(MOST_FRAUD * max(matured, progress.seen / 10), 50)
+        norms["doubts_labels"] = doubted
+        risks = self.merchants.risks(progress.clock, self.sample.maturity)
         self.model = replace(
             self.model,
             version=self.model.version + 1,
             time=progress.clock,
             norms=norms,
             peers=peers,
-            merchants=self.merchants.risks(progress.clock, self.sample.maturity),
+            merchants=risks[:0] if doubted else risks,
         )
         self.groups.find_common_points(self.merchants)
         self.groups.model_version = self.model.version
@@ -122,6 +130,8 @@ class Learner:
 
     def training(self) -> Callable[[], bytes] | None:
         """A job for another thread, if training is due. Its result goes to `adopt`."""
+        if self.model.norms["doubts_labels"][0]:
+            return None
         return self.ranker.job(
             self.sample, self.model.trees, self.calibration.attack_days, self.progress.clock
         )
@@ -141,6 +151,7 @@ class Learner:
             "drift": self.drift.excess,
             "drifting": self.drift.is_drifting(self.progress.clock),
             "drifts": self.drift.drifts,
+            "doubted_reports": self.sample.reports if self.model.norms["doubts_labels"][0] else 0,
             "ranker": self.ranker.kind,
             "matured": matured,
             "confirmed": confirmed,
@@ -148,7 +159,7 @@ class Learner:
 
     def _interval(self) -> int:
         """Events between updates: few at first, and then about two hours of traffic."""
-        return int(max(min(self.progress.seen / 8, max(self.merchants.daily_traffic / 12, 100), 100_000), 16))
+        return int(max(min(self.progress.seen / 8, max(self.merchants.daily_traffic / 12, 50), 100_000), 16))
 
     def _refresh(self) -> None:
         progress = self.progress

@@ -6,12 +6,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cardwatch import storage
-from cardwatch.engine.cards import PROFILE_FIELDS
+from cardwatch.engine.cards import TRAITS
 from cardwatch.engine.table import Table, table_of
 
 BUCKETS = 64
 TREE_DEPTH = 5
-TRAITS = len(PROFILE_FIELDS)
 # Groups by profile come first, then groups by behaviour.
 GROUPS_OF_A_KIND = 8
 GROUPS = 2 * GROUPS_OF_A_KIND
@@ -60,17 +59,20 @@ NORMS = np.dtype(
         ("sample_rate", "f8"),
         ("suspect_score", "f8"),  # the fused score that about one transaction in 100 reaches
         ("shift", "f8"),
+        ("shift_until", "i8"),  # a model that is kept must not keep Black Friday
         ("new_merchant", "f8"),  # the share of purchases at a merchant new to the card
         ("rare_merchant", "f8"),
         ("new_category", "f8"),
         ("day_count", "f8"),  # how many purchases of the same card precede one within a day
+        ("week_count", "f8"),
         ("quick", "f8"),  # the share that come soon after another
+        ("doubts_labels", "i8"),  # so much is reported as fraud that the labels can't be right
     ]
 )
 
 
 def starting_norms() -> np.ndarray:
-    return np.array([(0, 1.0, 2.0, 0.0, 0.4, 0.5, 0.2, 0.5, 0.03)], NORMS)
+    return np.array([(0, 1.0, 2.0, 0.0, 0, 0.4, 0.5, 0.2, 0.3, 1.0, 0.03, False)], NORMS)
 
 
 def starting_degrees() -> np.ndarray:

@@ -107,7 +107,7 @@ def _amount(reading: Reading, flags: int, value: float, text: Text) -> Iterator[
             code, whose = "amount", f"this card's usual {usual:,.2f}, from only {seen:.0f} so far"
         else:
             code, usual = "amount_peers", reading["peer_usual"]
-            whose = f"the usual {usual:,.2f} of other cards; this one has little history"
+            whose = f"the usual {usual:,.2f} of similar cards; this one has little history"
         yield 2 * spreads - 1, _reason(code, f"{money} is {_times(value, usual)} {whose}", value, usual)
     usual = reading["category_usual"]
     if reading["category_share"] and reading["category_tail"] >= 4.5 and value > 1.5 * usual:
@@ -125,7 +125,7 @@ def _novelty(reading: Reading, text: Text) -> Iterator[Weighed]:
     ):
         surprise, what = reading[f"{field}_novelty"], "new for this card"
         if field == "merchant" and not surprise:
-            surprise, what = reading["merchant_rarity"], "not one of this card's recent ones"
+            surprise, what = reading["merchant_rarity"], "not one of this card's usual ones"
         if surprise:
             rate, known = math.exp(-surprise), reading["known"]
             often = f"about {rate:.0%}" if rate * known >= 0.7 else "none"

@@ -126,6 +126,9 @@ class _Run:
                 f"Scoring: {done:,} of {total:,} transactions, {summary.grades.total():,} alerts"
             )
         summary.counts.update(counted=len(transactions) - total, waiting=self._timeline.waiting)
+        if learner := self._engine.learner:
+            status = learner.status()
+            summary.counts.update(drifts=status["drifts"], doubted=status["doubted_reports"])
 
         if outputs.scores:
             scores.write(outputs.scores)

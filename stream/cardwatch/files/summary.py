@@ -18,6 +18,8 @@ _COUNTS = {
     "labels": "labels applied",
     "waiting": "labels dated after the last transaction, not applied yet",
     "profiles": "profiles",
+    "drifts": "drifts so far: times when most cards' spending moved together",
+    "doubted": "fraud reports not used: too many to be right, so check that is_fraud is not inverted",
 }
 
 

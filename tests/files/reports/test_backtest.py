@@ -14,7 +14,7 @@ from cardwatch.files.reports.backtest import Backtest, Study
 from cardwatch.files.reports.record import Recorder
 from cardwatch.simulate.traffic import Simulator
 from tests.support.docs import block, run_shell
-from tests.support.traffic import events_of
+from tests.support.simulated import events_of
 
 HOSTILE = "<script>alert(1)</script>"
 TABLE = Simulator(400, seed=2).take(30).transactions

@@ -20,6 +20,7 @@ TAUGHT_BELOW_DEGREE = 3.0
 _BIN = 0.02
 _LEVELS = _BIN * (np.arange(1200) + 0.5)
 _COUNTS = np.dtype([("key", "u8"), ("currency", "u8"), ("samples", "f8"), ("weights", "f8", _LEVELS.shape)])
+_PACES = ("day_count", "week_count")
 _HABITS = {
     "rare_merchant": cards.RARE_MERCHANT,
     "new_merchant": cards.NEW_MERCHANT,
@@ -33,8 +34,8 @@ class Amounts:
     counts: Table = field(default_factory=lambda: table_of(np.zeros(0, _COUNTS)))
     # The weight of purchases by cards with a history, and of those with each habit's flag.
     habits: np.ndarray = field(default_factory=lambda: np.zeros(1 + len(_HABITS)))
-    # The weight of all purchases, and their weighted counts of the day.
-    day_counts: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    # The weight of all purchases, and the weighted sum of each of `_PACES`.
+    paces: np.ndarray = field(default_factory=lambda: np.zeros(1 + len(_PACES)))
     clock: int = 0
 
     def update(self, samples: np.ndarray, clock: int) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +43,7 @@ class Amounts:
         fade, self.clock = 0.5 ** min((clock - self.clock) / HALF_LIFE, 4), clock
         self.counts.used["weights"] *= fade
         self.habits *= fade
-        self.day_counts *= fade
+        self.paces *= fade
         samples = samples[~np.isnan(samples["level"]) & (samples["degree"] < TAUGHT_BELOW_DEGREE)]
         self._count(samples, np.zeros(len(samples), np.uint64))
         categorised = samples[samples["category"] != 0]
@@ -54,11 +55,12 @@ class Amounts:
             *(weights[settled["entry_flags"] & flag != 0].sum() for flag in _HABITS.values()),
         ]
 
-        day_counts = np.minimum(samples["features"][:, FEATURES.index("day_count")], 10)
-        self.day_counts += (1 / samples["chance"]).sum(), (day_counts / samples["chance"]).sum()
+        counts = np.minimum(samples["features"][:, [FEATURES.index(name) for name in _PACES]], 20)
+        self.paces += (1 / samples["chance"]) @ np.column_stack([np.ones(len(samples)), counts])
 
         norms = starting_norms()
-        norms["day_count"] = (self.day_counts[1] + 100 * norms["day_count"]) / (self.day_counts[0] + 100)
+        for name, total in zip(_PACES, self.paces[1:], strict=True):
+            norms[name] = (total + 100 * norms[name]) / (self.paces[0] + 100)
         for name, weight in zip(_HABITS, self.habits[1:], strict=True):
             norms[name] = (weight + 100 * norms[name]) / (self.habits[0] + 100)
         totals = self.counts.used["weights"].sum(axis=1)

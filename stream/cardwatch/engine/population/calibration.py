@@ -80,11 +80,11 @@ class Calibration:
 
 
 def _recent(weights: np.ndarray, ages: np.ndarray) -> np.ndarray:
-    """Keep enough for the far tail, but never the older half: at first every card was new, and looked it."""
+    """Keep enough for the far tail, but only the newest third: at first every card was new, and looked it."""
     hours = np.clip(ages // HOUR, 0, KEPT_DAYS * 24)
     within = np.bincount(hours, weights).cumsum()
-    enough, half = np.searchsorted(within, [RECENT_TRANSACTIONS, within[-1] / 2])
-    return weights * (hours <= min(max(enough, RECENT_SPAN // HOUR), half))
+    enough, third = np.searchsorted(within, [RECENT_TRANSACTIONS, within[-1] / 3])
+    return weights * (hours <= min(max(enough, RECENT_SPAN // HOUR), third))
 
 
 def _degrees_from(scores: np.ndarray, weights: np.ndarray, ranked: bool) -> np.ndarray:
@@ -100,7 +100,7 @@ def _degrees_from(scores: np.ndarray, weights: np.ndarray, ranked: bool) -> np.n
         slope = np.clip(
             (degrees[last] - degrees[decade_before]) / max((last - decade_before) * SCORE_STEP, SCORE_STEP),
             0.2,
-            1 if ranked else MOST_DEGREES_PER_SCORE,
+            1 if ranked else min(1 + at_least[0] / (2 * SHORT_STREAM), MOST_DEGREES_PER_SCORE),
         )
         degrees[last:] = degrees[last] + slope * (SCORE_GRID[last:] - SCORE_GRID[last])
     else:

@@ -10,7 +10,8 @@ from cardwatch.engine.model import GROUPS
 from cardwatch.engine.observations import MOVE_BINS, MOVE_STEP
 from cardwatch.records.events import DAY
 
-FEWEST_MOVES = 80
+FEWEST_MOVES = 40
+SHIFT_LASTS = 2 * DAY
 HABIT_SPAN = 21 * DAY
 # Amounts must be this much above habit, beyond the noise, before they are discounted.
 LEAST_SHIFT = 0.1

@@ -17,7 +17,7 @@ from cardwatch.records.events import DAY, HOUR, key_of
 
 TESTING, REGION, COMMON_POINT = "card_testing", "region_shift", "common_point"
 # How long a member counts, and the fewest that make a group.
-SPANS = {TESTING: HOUR, REGION: DAY, COMMON_POINT: 45 * DAY}
+SPANS = {TESTING: 6 * HOUR, REGION: DAY, COMMON_POINT: 45 * DAY}
 FEWEST = {TESTING: 8, REGION: 6, COMMON_POINT: 4}
 MOST_MEMBERS = 2000
 # Nats of surprise that chance reaches somewhere, among all subjects and all hours.
@@ -28,9 +28,9 @@ SLACK = 1.5
 GROWTH = 3
 WEEK = 7 * DAY
 _WORDS = {
-    TESTING: "{count} cards had tiny, zero or declined amounts at {subject} within an hour, "
+    TESTING: "{count} cards had tiny, zero or declined amounts at {subject} within six hours, "
     "where {expected:.1f} would be usual",
-    REGION: "{count} customers of {subject} spent far above their own habits within a day, "
+    REGION: "{count} customers of {subject} spent far from their own habits within a day, "
     "where the other regions suggest {expected:.1f}",
     COMMON_POINT: "{count} cards reported for fraud had all been used at {subject}, "
     "where its popularity explains {expected:.1f}",
@@ -61,6 +61,8 @@ class Groups:
     reported: dict[str, list[int]] = field(default_factory=dict)
     # Merchants of newly reported cards: the time, and whether it was history.
     exposed: dict[int, list[int]] = field(default_factory=dict)
+    departures: float = 0.0  # in all regions, over about the last day
+    departure_time: int = 0
     model_version: int = 0
     first_time: int = 0
     tidied: int = 0
@@ -78,10 +80,14 @@ class Groups:
                 )
         for time, region, customer, history in notes.departures:
             group = self._join(REGION, region, customer, time)
+            self.departures = self.departures * math.exp(-max(time - self.departure_time, 0) / DAY) + 1
+            self.departure_time = time
             share = self.region_traffic.get(key_of(region), 1.0)
             if len(group["members"]) >= FEWEST[REGION] and share < 0.9:
                 _, all_before, own_before = next(iter(group["members"].values()))
-                elsewhere = self.joins[REGION] - all_before - (group["joins"] - own_before)
+                own = group["joins"] - own_before
+                # At least a whole day's worth, since regions wake at different hours.
+                elsewhere = max(self.joins[REGION] - all_before, int(self.departures)) - own
                 self._judge(
                     REGION, region, group["members"], (elsewhere + 3) * share / (1 - share), time, history
                 )
@@ -108,6 +114,8 @@ class Groups:
         for code, findings in self.strange.items():
             for key, incidents in findings.items():
                 for start, (members, expected, time, history, model_version) in incidents.items():
+                    if code == TESTING and self._is_its_trade(key, len(members), time, merchants):
+                        continue
                     if start == self.groups[code][key]["start"]:
                         self.groups[code][key]["announced"] = len(members)
                     if not history:
@@ -152,12 +160,21 @@ class Groups:
         group["joins"] += 1
         return group
 
+    def _is_its_trade(self, merchant: int, count: int, time: int, merchants: Merchants) -> bool:
+        """Until its usual peaks are known, a busy shop's few declines must not count."""
+        if time - self.first_time > 2 * DAY:
+            return False
+        (share,) = merchants.shares_of(np.array([merchant], np.uint64))
+        return bool(count < share * merchants.daily_traffic / 5)
+
     def _usual_probes(self, group: Group, time: int) -> float:
         """A vending machine's or a bus company's tiny amounts are its business, rush hour included."""
         days = range(max(self.first_time, time - WEEK) // DAY, time // DAY)
         if days:
             return median(group["peaks"].get(day, 0) for day in days) + 0.3
-        return (group["joins"] - len(group["members"])) / max((time - self.first_time) / HOUR - 1, 0.1) + 0.3
+        return (group["joins"] - len(group["members"])) / max(
+            (time - self.first_time) / SPANS[TESTING] - 1, 0.1
+        ) + 0.3
 
     def find_common_points(self, merchants: Merchants) -> None:
         """Take the likeliest merchant first: its cards then no longer count against its neighbours."""

@@ -116,7 +116,7 @@ def _beats(
     if not clearly:
         return gain(slice(None)) > 0
     second = rows["time"] > np.median(rows["time"][fraud])
-    by_chance = weights[fraud].sum() / weights.sum()
+    by_chance = weights[fraud].sum() / weights.sum() + 2 / fraud.sum()
     return gain(slice(None)) > LEAST_GAIN + by_chance and all(
         fraud[half].any() and gain(half) > 0 for half in (second, ~second)
     )

@@ -45,13 +45,15 @@ def against_everyone(event: Any, level: float, model: Any, reading: Any) -> tupl
     median = edges[BUCKETS // 2]
     offset = histograms.rows[main].edges[BUCKETS // 2] - median
     reading.level = level + offset
+    shift = model.norms[0].shift * (event.time < model.norms[0].shift_until)
+    reading.population_usual = math.expm1(median)
     reading.histogram = bucket_width(edges, level, EPSILON / 10)
-    reading.population_tail = tail_surprise(edges, level - model.norms[0].shift, 2 * LEAST_SPREAD)
+    reading.population_tail = tail_surprise(edges, level - shift, 2 * LEAST_SPREAD)
 
     own = find(histograms.slots, category_key(currency, event.category)) if event.category else -1
     category = histograms.rows[own if own >= 0 else row]
     reading.category_histogram = bucket_width(category.edges, level, EPSILON / 10)
-    reading.category_tail = tail_surprise(category.edges, level - model.norms[0].shift, 2 * LEAST_SPREAD)
+    reading.category_tail = tail_surprise(category.edges, level - shift, 2 * LEAST_SPREAD)
     reading.category_level = category.edges[BUCKETS // 2] + offset
     reading.category_usual = math.expm1(category.edges[BUCKETS // 2])
     reading.category_offset = category.edges[BUCKETS // 2] - median
@@ -124,8 +126,10 @@ def against_card(
             work.behaviour[1] = 2 * math.sqrt(squares / count)
             work.behaviour[2] = math.log(reading.daily_pace) / 3
         group = nearest_group(model.peers, 0, work.profile)
-        if group == GROUPS:
-            group = nearest_group(model.peers, GROUPS_OF_A_KIND, work.behaviour)
+        alike = nearest_group(model.peers, GROUPS_OF_A_KIND, work.behaviour)
+        # Once the card has a behaviour, the profile's group stays only if it is the tighter one.
+        if group == GROUPS or (alike < GROUPS and model.peers[alike].between < model.peers[group].between):
+            group = alike
 
     alone = math.isnan(prior)  # nothing is known yet of other cards
     if group < GROUPS:
@@ -135,6 +139,7 @@ def against_card(
         between, spread, shift = overall_spread**2 / 2, overall_spread / math.sqrt(2), model.norms[0].shift
     else:
         prior, between, spread, shift = (mean if count else level), 4.0, 0.7, 0.0
+    shift *= event.time < model.norms[0].shift_until
     reading.shift = shift
     reading.level -= shift
     reading.peer_usual = math.expm1(prior)
@@ -190,18 +195,37 @@ def _sine(clock: np.uint8) -> np.float32:
 
 @helper
 def is_familiar(card: Any, event: Any, level: float, work: Any) -> bool:
-    """Whether the card made such a purchase before: often, confirmed as genuine, or as a recurring bill."""
+    """Whether the card made such a purchase before: often, or confirmed as genuine."""
     found = False
     alike = baseline = _F0
     for slot in range(len(card.id)):
         gap, flags = abs(card.level[slot] - np.float32(level)), card.flags[slot]
         confirmed = (flags & cards.TRUSTED != 0) & (gap < 0.35)
-        same_shop = (card.merchant[slot] == event.merchant) & (event.merchant != 0)
-        recurring = same_shop & (gap < 0.2) & (event.time - card.time[slot] > 20 * DAY)
-        found |= (work.spent[slot] != 0) & (flags & cards.FRAUD == 0) & (confirmed | recurring)
+        found |= (work.spent[slot] != 0) & confirmed
         alike += work.baseline[slot] if gap < 0.2 else _F0
         baseline += work.baseline[slot]
     return found or bool(alike >= 8 and 6 * alike >= baseline)
+
+
+@helper
+def is_recurring_bill(card: Any, event: Any, level: float, may_start_one: bool) -> bool:
+    """Whether the card paid about this much to this merchant some weeks ago. Keeps the bills up to date."""
+    day, oldest = event.time // DAY, 0
+    for bill in range(cards.BILLS):
+        if card.bill_merchant[bill] == event.merchant and abs(card.bill_level[bill] - level) < 0.2:
+            due = day - card.bill_day[bill] >= 20
+            if due:
+                card.bill_day[bill], card.bill_level[bill] = day, level
+            return due
+        if card.bill_day[bill] < card.bill_day[oldest]:
+            oldest = bill
+    if may_start_one:
+        card.bill_merchant[oldest], card.bill_day[oldest], card.bill_level[oldest] = (
+            event.merchant,
+            day,
+            level,
+        )
+    return False
 
 
 @helper

@@ -65,7 +65,7 @@ def fuse(reading: Any, familiar: bool) -> None:
 
     One transaction says little and a run says much, so two of the stories carry evidence forward.
     """
-    excuse = 0.2 if familiar else 1.0
+    excuse = 1 / max(reading.amount, 5.0) if familiar else 1.0
     spreads, peers = max(reading.amount, 0.0) * excuse, max(reading.peers, 0.0) * excuse
     tail, far_tail = (
         min(reading.population_tail, 8.0) * excuse,
@@ -120,6 +120,10 @@ def fuse(reading: Any, familiar: bool) -> None:
         + 8 * reading.repeats
         + 0.7 * reading.novelty_after * _clip(pace - 1.5, 0.0, 1.0)
     )
+
+    # A slower return, or one known only by its date, ranks high but stays short of an alert by itself.
+    if reading.early_repeats:
+        rush = max(rush, -7.5 * math.expm1(-(8 * reading.early_repeats + 0.5 * tail) / 3.5))
 
     points = max(spree, stranger, rush) + 1.5 * reading.merchant_risk
     reading.rule = 8 * math.asinh(points / POINTS_PER_DEGREE / 8)

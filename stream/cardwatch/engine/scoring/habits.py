@@ -126,11 +126,11 @@ def velocity(card: Any, event: Any, timed: bool, norms: Any, work: Any, reading:
     reading.gap = math.log1p(min(now - previous, 400 * DAY) / MINUTE)
     day_count, day_spend = sliding_totals(card.time, card.value, work.spent, now, DAY)
     reading.day_count, reading.day_spend = day_count, day_spend + abs(event.value)
+    week_count, _ = sliding_totals(card.time, card.value, work.spent, now, 7 * DAY)
+    reading.week_count, reading.early_repeats = week_count, _repeats(card, week_count, norms.week_count)
     if not timed:
         return 0
-    reading.repeats = max(math.log1p(day_count) - math.log1p(norms.day_count), 0.0) / (
-        1 + max(card.count - day_count, 0.0)
-    )
+    reading.repeats = _repeats(card, day_count, norms.day_count)
     if reading.baseline:
         reading.spend = math.log1p(reading.day_spend) - math.log1p(reading.usual * (1 + pace))
 
@@ -152,6 +152,12 @@ def velocity(card: Any, event: Any, timed: bool, norms: Any, work: Any, reading:
             reading.velocity, reading.span_minutes = surprise, span / MINUTE
             reading.span_count, reading.span_expected = count + 1, expected + 1
     return cards.QUICK if now - previous <= QUICK_GAP else 0
+
+
+@helper
+def _repeats(card: Any, count: int, everyones: float) -> float:
+    """A recent count beyond what other cards have. It fades quickly with any history before it."""
+    return max(math.log1p(count) - math.log1p(2 * everyones), 0.0) / (1 + max(card.count - count, 0))
 
 
 @helper

@@ -88,6 +88,10 @@ def judge(
         reading.merchant_genuine_days = (event.time - merchant.last_genuine) / DAY
 
     familiar = reading.amount > 1 and amounts.is_familiar(card, event, level, work)
+    if reading.amount > 1 and event.merchant and flags & cards.SPENT:
+        familiar |= amounts.is_recurring_bill(
+            card, event, level, reading.amount > 2.5 and reading.evidence < 2
+        )
     outcome.degree = _grade(reading, values, model, familiar)
     if outcome.flags & features.TRAVELLING:
         # Novelty still builds up, so that what the notice withholds can be counted.
@@ -114,6 +118,7 @@ def apply_floors(card: Any, event: Any, flags: int, memory: Memory, reading: Any
     if event.date_only or not flags & (cards.ATTEMPT | cards.PROBE):
         return
     if flags & cards.PROBE and event.time % DAY:
+        reading.baseline = reading.baseline if flags & cards.ATTEMPT else min(card.count, len(card.id))
         reading.probes = habits.probed_merchants(card, event)
         if reading.probes >= PROBING_MERCHANTS:
             outcome.degree = max(

@@ -20,7 +20,7 @@ REPORT_GAP = 30 * DAY
 
 @helper
 def keep_for_label(
-    card: Any, slot: int, event: Any, memory: Memory, values: np.ndarray, outcome: Any
+    card: Any, slot: int, event: Any, memory: Memory, doubted: int, values: np.ndarray, outcome: Any
 ) -> None:
     key = ledger_key(event)
     entry = memory.ledger.rows[place(memory.ledger.slots, memory.ledger.size, key)]
@@ -28,11 +28,11 @@ def keep_for_label(
     for feature in range(FEATURE_COUNT):
         entry.features[feature] = values[feature]
     if entry.verdict:
-        _join(card, slot, entry, memory, outcome)
+        _join(card, slot, entry, memory, doubted, outcome)
 
 
 @helper
-def take_label(event: Any, memory: Memory, outcome: Any) -> None:
+def take_label(event: Any, memory: Memory, doubted: int, outcome: Any) -> None:
     outcome.flags = features.LABEL
     row = find(memory.cards.slots, event.customer)
     key = ledger_key(event)
@@ -43,17 +43,17 @@ def take_label(event: Any, memory: Memory, outcome: Any) -> None:
     entry.verdict = event.kind
     if row >= 0:
         card, outcome.card = memory.cards.rows[row], row
-        _join(card, lifecycle.slot_of(card, event.id), entry, memory, outcome)
+        _join(card, lifecycle.slot_of(card, event.id), entry, memory, doubted, outcome)
 
 
 @helper
-def _join(card: Any, slot: int, entry: Any, memory: Memory, outcome: Any) -> None:
+def _join(card: Any, slot: int, entry: Any, memory: Memory, doubted: int, outcome: Any) -> None:
     """Apply a label to its transaction, wherever that is still held."""
     fraud = entry.verdict == Kind.FRAUD_LABEL
     time = card.time[slot] if slot >= 0 else entry.time
-    if slot >= 0:
+    if slot >= 0 and not doubted:
         lifecycle.apply_verdict(card, slot, fraud, entry.degree >= ALERT_DEGREE)
-    if fraud and time:
+    if fraud and time and not doubted:
         if time - card.report_time > REPORT_GAP:
             outcome.flags |= features.REPORTED if memory.learning else 0
         card.report_time = max(card.report_time, time)

@@ -49,14 +49,18 @@ def set_value(card: Any, slot: int, value: float) -> None:
 
 
 @helper
+def returns_money(event: Any) -> bool:
+    returning = event.kind in (Kind.REFUND, Kind.REVERSAL) or event.value < 0
+    return returning and event.status == Status.APPROVED and event.value != 0
+
+
+@helper
 def is_unbacked_refund(card: Any, event: Any, original: int) -> bool:
     """Whether money comes back that the window's purchases can't account for."""
-    if event.status != Status.APPROVED or event.kind == Kind.REVERSAL:
-        return False
-    if event.kind != Kind.REFUND and event.value >= 0:
-        return False
     if original >= 0:
         return abs(event.value) > CLEARING_MARGIN * card.value[original]
+    if event.original and card.count > len(card.id):
+        return False  # the purchase that it names may have left the window
     backing = np.float32(0)
     for slot in range(len(card.id)):
         if card.flags[slot] & cards.SPENT and (card.merchant[slot] == event.merchant or not event.merchant):
@@ -118,6 +122,9 @@ def suspect_run(card: Any, start: int, end: int) -> None:
 @helper
 def apply_verdict(card: Any, slot: int, fraud: bool, alerted: bool) -> None:
     if fraud:
+        for bill in range(cards.BILLS):
+            if card.bill_merchant[bill] == card.merchant[slot]:
+                card.bill_merchant[bill] = 0
         card.flags[slot] = card.flags[slot] & ~cards.TRUSTED | cards.FRAUD
         return
     if alerted or card.flags[slot] & (cards.SUSPECT | cards.FRAUD):

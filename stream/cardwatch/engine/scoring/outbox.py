@@ -23,9 +23,10 @@ from cardwatch.outliers.kernels.compiler import helper
 from cardwatch.records.events import DAY
 
 FEATURE_COUNT = len(FEATURES)
-TINY_AMOUNT = 2.0
+TINY_AMOUNT, TINY_SHARE = 2.0, 0.08
 NAME_LIFE = 90 * DAY
 DEPARTURE_SPREADS = 1.5
+DEPARTURE_BELOW = 0.8  # in levels; small purchases are too common to count sooner
 
 
 class Outbox(NamedTuple):
@@ -132,14 +133,18 @@ def observe(
     if event.merchant:
         if _needs_naming(event, outbox.named):
             outcome.flags |= features.UNNAMED_MERCHANT
-        if flags & cards.PROBE or (flags & cards.SPENT and event.value <= TINY_AMOUNT):
+        # A small sum at one of the card's usual merchants is a fare or a subscription.
+        tiny = event.value <= max(TINY_AMOUNT, TINY_SHARE * reading.population_usual)
+        if flags & cards.PROBE or (flags & cards.SPENT and flags & cards.RARE_MERCHANT and tiny):
             outcome.flags |= features.TINY
     level = math.log1p(event.value) if flags & cards.SPENT else np.nan
     if flags & cards.SPENT and reading.baseline >= 5:
         # Mornings are cafés and evenings restaurants, and that is no move.
         move = int((level - reading.usual_level - reading.category_offset) / MOVE_STEP + MOVE_BINS / 2)
-        outbox.moves[group, min(max(move, 0), MOVE_BINS - 1)] += 1
-        if outcome.region and reading.amount > DEPARTURE_SPREADS:
+        # Only after a pause, so that one card's burst is no move of everyone's.
+        outbox.moves[group, min(max(move, 0), MOVE_BINS - 1)] += not flags & cards.QUICK
+        below = reading.amount < -DEPARTURE_SPREADS and reading.usual_level - level > DEPARTURE_BELOW
+        if outcome.region and (reading.amount > DEPARTURE_SPREADS or below):
             outcome.flags |= features.DEPARTURE
 
     chance = chance_of_sampling(rate, outcome.degree)

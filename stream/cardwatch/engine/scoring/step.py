@@ -15,7 +15,7 @@ from cardwatch.engine.scoring.outbox import ledger_key, observe
 from cardwatch.engine.scoring.prefetch import look_ahead
 from cardwatch.engine.table import find, place
 from cardwatch.outliers.kernels.compiler import helper, kernel
-from cardwatch.records.events import DAY, Kind, Status
+from cardwatch.records.events import DAY, Kind
 
 # A burst lists at most this many members.
 LONGEST_RUN = 64
@@ -44,7 +44,7 @@ def _batch_kernel(sources: int) -> Any:
             look_ahead(events, row, memory)
             event, outcome = events[row], outcomes[row]
             if event.kind >= Kind.FRAUD_LABEL:
-                take_label(event, memory, outcome)
+                take_label(event, memory, model.norms[0].doubts_labels, outcome)
             else:
                 _take_transaction(event, text, memory, model, readings[row], values[row], outcome)
             if outcome.flags & features.SCORED:
@@ -115,11 +115,11 @@ def _take_transaction(
         else:
             card.flags[original] |= cards.CLEARED
             lifecycle.set_value(card, original, event.value)
-    elif event.kind == Kind.REVERSAL and event.status == Status.APPROVED and original >= 0:
-        lifecycle.set_value(card, original, max(card.value[original] - abs(event.value), 0.0))
-    elif not judged and lifecycle.is_unbacked_refund(card, event, original):
-        judged = True
-        outcome.flags |= features.REFUND
+    elif lifecycle.returns_money(event):
+        judged = event.kind != Kind.REVERSAL and lifecycle.is_unbacked_refund(card, event, original)
+        outcome.flags |= features.REFUND if judged else 0
+        if original >= 0:
+            lifecycle.set_value(card, original, max(card.value[original] - abs(event.value), 0.0))
 
     group = GROUPS
     look_up(event, memory, outcome)
@@ -155,7 +155,7 @@ def _take_transaction(
             memory.outbox,
         )
     if memory.learning or entry >= 0:
-        keep_for_label(card, slot, event, memory, values, outcome)
+        keep_for_label(card, slot, event, memory, model.norms[0].doubts_labels, values, outcome)
 
 
 @helper
@@ -174,9 +174,8 @@ def _learn(card: Any, slot: int, event: Any, flags: int, reading: Any, suspect_s
     lifecycle.set_value(card, slot, abs(event.value))
     if flags & cards.SPENT:
         lifecycle.accept_lasting_change(card, event.time, suspect)
-        if not suspect:
-            habits.remember(card, event)
-        elif flags & cards.QUICK:
+        habits.remember(card, event)
+        if suspect and flags & cards.QUICK:
             lifecycle.suspect_run(card, event.time - habits.QUICK_GAP, event.time)
 
 

@@ -17,5 +17,5 @@ _OPTIONS: dict[str, Any] = {
 kernel: Any = njit(cache=True, nogil=True, **_OPTIONS)
 """A loop that Python calls."""
 
-helper: Any = njit(**_OPTIONS | {"no_cpython_wrapper": True})
+helper: Any = njit(**dict(_OPTIONS, no_cpython_wrapper=True))
 """A function that only other compiled code calls. It compiles faster than a kernel."""
