@@ -58,7 +58,7 @@ def main():
         cluster.workers.pop().kill()
         time.sleep(cluster.settings.session_seconds)
         started = time.perf_counter()
-        worker = cluster.start(snapshot_seconds=5)
+        worker = cluster.start(snapshot_seconds=10)
         whole = time.perf_counter() - started
         slowest = max(sample.value for sample in worker.samples("cardwatch_restore_duration_seconds"))
         customers = worker.metric("cardwatch_customers")
@@ -73,7 +73,7 @@ def main():
         probes = traffic(arguments.transactions, 2000, arguments.customers, rng, merchant="probe")
         delays, _ = asyncio.run(alert_delays(cluster.settings, probes, rate=100))
         print(
-            f"produce to alert through snapshots every 5 s, {len(delays):,} probes: "
+            f"produce to alert through snapshots every 10 s, {len(delays):,} probes: "
             f"median {np.median(delays):.0f} ms, longest {delays.max():.0f} ms"
         )
 

@@ -27,6 +27,11 @@ class DamagedError(CardwatchError):
 
 def pack(kind: str, state: State) -> bytes:
     """Serialise plain values and numpy arrays, nested in dicts and lists."""
+    return b"".join(pack_parts(kind, state))
+
+
+def pack_parts(kind: str, state: State) -> list[bytes | memoryview]:
+    """The pieces that `pack` joins, which holds the GIL for as long as it takes to copy them."""
     buffers: list[memoryview] = []
 
     def describe(value: Any) -> Any:
@@ -41,7 +46,7 @@ def pack(kind: str, state: State) -> bytes:
     checksum = zlib.crc32(header, len(header))
     for buffer in buffers:
         checksum = zlib.crc32(buffer, checksum)
-    return b"".join([_PREFIX.pack(_MAGIC, FORMAT_VERSION, checksum, len(header)), header, *buffers])
+    return [_PREFIX.pack(_MAGIC, FORMAT_VERSION, checksum, len(header)), header, *buffers]
 
 
 def unpack(kind: str, data: bytes) -> State:

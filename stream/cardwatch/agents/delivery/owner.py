@@ -27,7 +27,7 @@ _TRANSACTION_TIMEOUT_MS = 10_000
 # Work that nobody is waiting for shares a transaction with what follows it.
 _COMMIT_SECONDS = 0.1
 _SHOW_SECONDS = 0.5
-# A log this long replays in about a second. A large state waits for half its own size.
+# A log this long replays in about a second. A large state waits for a quarter of its size.
 _SNAPSHOT_LOG_BYTES = 32 * 2**20
 
 
@@ -130,7 +130,7 @@ class Owner:
     async def _snapshot_if_due(self, replica: Replica) -> None:
         """Call only when the state in memory is the committed one."""
         turn, checkpoint = self._shared.snapshot_turn, replica.checkpoint
-        long = replica.unsaved_bytes >= max(_SNAPSHOT_LOG_BYTES, checkpoint.snapshots[-1].size // 2)
+        long = replica.unsaved_bytes >= max(_SNAPSHOT_LOG_BYTES, checkpoint.snapshots[-1].size // 4)
         old = time.time() - self._saved_at >= self._shared.settings.snapshot_seconds
         if self._upload or turn.locked() or not replica.unsaved_bytes or not (long or old):
             return
