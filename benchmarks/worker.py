@@ -39,7 +39,7 @@ def peer_rate(cluster, python, script, count):
         cluster.settings.topic("transactions"),
         str(count),
     ]
-    done = subprocess.run(command, cwd=cluster.folder, stdout=subprocess.PIPE, check=True, timeout=300)
+    done = subprocess.run(command, cwd=cluster.folder, capture_output=True, check=True, timeout=300)
     return float(done.stdout.split()[-1])
 
 

@@ -25,6 +25,6 @@ def score(amount, window):
     if _seen == 1:
         _started = time.perf_counter()
     elif _seen == COUNT:
-        print(COUNT / (time.perf_counter() - _started), flush=True)
+        print("\nrate", COUNT / (time.perf_counter() - _started), flush=True)
         os._exit(0)
     return result
