@@ -162,4 +162,4 @@ def test_where_most_cards_come_once_quick_repeats_beat_counting(dates_only):
                     )
                 )
     degrees = Result(rows).degrees([row for row in rows if row["transaction_id"].startswith("judged")])
-    assert average_precision_score(truth, degrees) > average_precision_score(truth, earlier)
+    assert average_precision_score(truth, degrees) > average_precision_score(truth, earlier) + 0.05

@@ -68,6 +68,7 @@ FIGURES = (
     "category_usual",
     "category_offset",  # how far its median level lies above everyone's
     "shift",
+    "everyones_week",  # the mean of `week_count`
     "near_hour",
     "report_days",
     "baseline",  # comparable purchases in the window

@@ -18,6 +18,7 @@ REASON_CODES = (
     "new_country",
     "time_of_day",
     "velocity",
+    "repeats",
     "spend",
     "episode",
     "reported_merchant",
@@ -145,6 +146,10 @@ def _pace(reading: Reading) -> Iterator[Weighed]:
             reading["velocity"] + 4 * reading["repeats"],
             _reason("velocity", words, count, reading["span_expected"]),
         )
+    if reading["early_repeats"] and reading["velocity"] < 0.5:
+        count, usual = reading["week_count"] + 1, reading["everyones_week"] + 1
+        words = f"{count:.0f} purchases within a week on a new card, where {usual:.1f} is usual"
+        yield 4 * reading["early_repeats"], _reason("repeats", words, count, usual)
     if reading["spend"] >= 0.8 and reading["day_count"] >= 1:
         spend, usual = reading["day_spend"], reading["usual"] * (1 + reading["daily_pace"])
         words = f"{spend:,.2f} spent within 24 hours is {_times(spend, usual)} this card's usual {usual:,.2f}"

@@ -121,9 +121,10 @@ def fuse(reading: Any, familiar: bool) -> None:
         + 0.7 * reading.novelty_after * _clip(pace - 1.5, 0.0, 1.0)
     )
 
-    # A slower return, or one known only by its date, ranks high but stays short of an alert by itself.
+    # A slower return, or one known only by its date, stays short of an alert unless cards seldom return.
     if reading.early_repeats:
-        rush = max(rush, -7.5 * math.expm1(-(8 * reading.early_repeats + 0.5 * tail) / 3.5))
+        most = 7.5 + 8 * max(1 - reading.everyones_week, 0.0)
+        rush = max(rush, -most * math.expm1(-(8 * reading.early_repeats + 0.5 * tail) / 3.5))
 
     points = max(spree, stranger, rush) + 1.5 * reading.merchant_risk
     reading.rule = 8 * math.asinh(points / POINTS_PER_DEGREE / 8)

@@ -128,6 +128,7 @@ def velocity(card: Any, event: Any, timed: bool, norms: Any, work: Any, reading:
     reading.day_count, reading.day_spend = day_count, day_spend + abs(event.value)
     week_count, _ = sliding_totals(card.time, card.value, work.spent, now, 7 * DAY)
     reading.week_count, reading.early_repeats = week_count, _repeats(card, week_count, norms.week_count)
+    reading.everyones_week = norms.week_count
     if not timed:
         return 0
     reading.repeats = _repeats(card, day_count, norms.day_count)

@@ -13,9 +13,10 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
+_HELPER_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 
 kernel: Any = njit(cache=True, nogil=True, **_OPTIONS)
 """A loop that Python calls."""
 
-helper: Any = njit(**dict(_OPTIONS, no_cpython_wrapper=True))
+helper: Any = njit(**_HELPER_OPTIONS)
 """A function that only other compiled code calls. It compiles faster than a kernel."""
