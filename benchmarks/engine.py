@@ -76,8 +76,8 @@ def api_rates(rows: pl.DataFrame) -> tuple[float, float]:
     return singly, rate(50_000, lambda: monitor.score_many(records[250_000:]))
 
 
-def with_customers(customers: int, model: Model) -> tuple[float, float]:
-    """The rate and the bytes per customer. Every window is a copy of one full one, to save the filling."""
+def with_customers(customers: int, model: Model) -> tuple[float, Shard]:
+    """Every window is a copy of one full one, to save the filling."""
     random = np.random.default_rng(0)
 
     def purchases(names: np.ndarray, days: np.ndarray) -> Events:
@@ -99,9 +99,7 @@ def with_customers(customers: int, model: Model) -> tuple[float, float]:
     count = 400_000
     events = purchases(random.integers(customers, size=count), 64 + np.arange(count) / customers)
     feed(shard, events[: count // 4])
-    return rate(count * 3 // 4, lambda: feed(shard, events[count // 4 :])), shard.nbytes[
-        "windows"
-    ] / customers
+    return rate(count * 3 // 4, lambda: feed(shard, events[count // 4 :])), shard
 
 
 def hot_rate(model: Model) -> float:
@@ -154,9 +152,16 @@ def main() -> None:
     show("Monitor.score, learning", singly, "LocalOutlierFactor", lof)
     show("Monitor.score_many, learning", listed)
     few, _ = with_customers(5000, learning.model)
-    crowded, size = with_customers(many, learning.model)
+    crowded, shard = with_customers(many, learning.model)
+    size = shard.nbytes["windows"] / many
     show(f"{many:,} customers", crowded, "5,000 customers", few)
     show("one customer, a million transactions", hot_rate(learning.model), "5,000 customers", few)
+    _, shard = with_customers(100_000, learning.model)
+    for name, copied in (
+        ("100,000 full windows", shard),
+        ("5,000 windows and a full ledger", learning.shard),
+    ):
+        print(f"a snapshot stops a shard with {name} for {1000 / rate(1, copied.state):.0f} ms")
     ceiling, received = learner_ceiling(events)
     show("the learner alone", ceiling)
     print(f"bytes: {size:,.0f} a customer; {LEDGER.itemsize} a ledger row; {received:.0f} to the learner")
