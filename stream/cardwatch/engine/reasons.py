@@ -146,7 +146,7 @@ def _pace(reading: Reading) -> Iterator[Weighed]:
             reading["velocity"] + 4 * reading["repeats"],
             _reason("velocity", words, count, reading["span_expected"]),
         )
-    if reading["early_repeats"] and reading["velocity"] < 0.5:
+    if reading["early_repeats"] >= 0.3 and reading["velocity"] < 0.5:
         count, usual = reading["week_count"] + 1, reading["everyones_week"] + 1
         words = f"{count:.0f} purchases within a week on a new card, where {usual:.1f} is usual"
         yield 4 * reading["early_repeats"], _reason("repeats", words, count, usual)

@@ -106,11 +106,11 @@ def fuse(reading: Any, familiar: bool) -> None:
         )
         # These only back a real novelty up, and a young card has yet to show its habits.
         step = reading.rarity + (2 * sparse + 1.6 * quiet) * min(reading.rarity / 3, 1.0)
-        step = _clip(step * reading.known / (reading.known + 5), -3.0, 12.0) * excuse
+        step = _clip(step * reading.known / (reading.known + 5), -3.0, 18.0) * excuse
     earlier = reading.novelty_evidence
-    reading.novelty_after = _clip(earlier + step, 0.0, 24.0)
+    reading.novelty_after = _clip(earlier + step, 0.0, 31.0)
     # Anyone may try one new shop, so alone it stays short of an alert.
-    stranger = min(1.5 * step - 3, 6.5 + 1.5 * earlier) + earlier * _clip(step, 0.2, 1.0)
+    stranger = min(2 * step - 4, 6.5 + 2.5 * earlier) + earlier * _clip(step, 0.2, 1.0)
 
     # A rush: many attempts in a short time, above all on a new card or at new places.
     pace = math.sqrt(reading.velocity)
