@@ -88,6 +88,7 @@ class WorkerProcess:
         return self.status
 
     def terminate(self):
+        wait_for(lambda: self.log or self.status is not None, "the worker to handle signals")
         self.signal(signal.SIGTERM)
         assert self.ended(10) == 0, self.log
 

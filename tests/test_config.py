@@ -56,7 +56,7 @@ def test_flags_beat_variables_which_beat_the_file(toml, monkeypatch):
         ("zzz = 1", "`cardwatch settings` lists them"),
         ('[kafka]\nbrokers = "a:1"', "remove the [kafka] line"),
         ('[map]\namount = "a"\nwindow = 32', "above the [map] line"),
-        ("window = 5", "Use 16 to 1024; the default is 64"),
+        ("window = 5", "Use 16 to 256; the default is 64"),
         ('window = "many"', "valid integer"),
         ("connect_timeout_seconds = nan", "Use 0.1 to 600"),
         ('alert_grade = "hihg"', "'low', 'medium', 'high' or 'critical'"),

@@ -10,6 +10,7 @@ from cardwatch.engine.settings import EngineSettings
 from cardwatch.engine.shard import Shard
 from cardwatch.errors import CardwatchError
 from cardwatch.records.profile import Profile
+from tests.support.docs import run_shell
 from tests.support.traffic import Result, crowd, events_of, purchase, verdict
 
 SETTINGS = EngineSettings(ledger_rows=6000)
@@ -118,3 +119,14 @@ def test_one_wrong_year_costs_nobody_their_history():
     engine.score(events[-300:])
     assert [alert.confidence > 0.8 for alert in engine.score(events_of(probes)).alerts] == [True, True]
     assert engine.model.time <= events.rows["time"][-1]
+
+
+def test_a_fresh_compilation_scores_exactly_as_the_cached_one(tmp_path):
+    script = """
+    cardwatch simulate traffic.csv --customers 300 --days 40
+    for run in fresh cached; do cardwatch run traffic.csv --label-delay 2d --scores $run.csv; done
+    """
+    done = run_shell(script, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    assert done.stderr.count("Compiling") == 1
+    same = (tmp_path / "fresh.csv").read_bytes() == (tmp_path / "cached.csv").read_bytes()
+    assert same

@@ -12,6 +12,9 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "_nrt": False,
     "no_cfunc_wrapper": True,
+    # Or a process that has just compiled would call other copies than one that loads the cache,
+    # optimised differently, and their scores would differ in the last bit.
+    "forceinline": True,
 }
 _HELPER_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 
