@@ -33,7 +33,9 @@ def with_room(table: Table, extra: int) -> Table:
     count = int(table.size[0])
     if count + extra <= len(table.rows):
         return table
-    rows = np.zeros(2 * count + extra, table.rows.dtype)  # pages cost memory only once written
+    # Pages cost memory only once written, so a small table can afford to grow seldom.
+    growth = 8 if table.rows.nbytes < 2**25 else 2
+    rows = np.zeros(growth * count + extra, table.rows.dtype)
     rows[:count].view(np.uint8)[:] = table.used.view(np.uint8)
     return table_of(rows, count)
 

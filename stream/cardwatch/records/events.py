@@ -143,7 +143,7 @@ def key_of(text: str) -> int:
     return int(_key(data, 0, len(data)))
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)  # too short to be worth giving up the GIL for
 def _key(text: bytes, start: int, end: int) -> np.uint64:
     """FNV-1a, then MurmurHash3's finaliser so that the low bits are as good as the high ones."""
     if start == end:
