@@ -45,7 +45,7 @@ def build_app(settings: WorkerSettings, layout: Layout, learning: bool) -> Group
 
 def _consumer_options(settings: WorkerSettings) -> dict[str, Any]:
     session_ms = int(settings.session_seconds * 1000)
-    rebalance_ms = session_ms + 10_000
+    rebalance_ms = int(settings.rebalance_seconds * 1000)
     followers = [settings.topic(role) for role in INPUTS if role != "transactions"]
     return client_options(settings) | {
         "partition_assignment_strategy": [StickyAssignor(settings.topic("transactions"), followers)],

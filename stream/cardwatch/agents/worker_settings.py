@@ -20,3 +20,8 @@ class WorkerSettings(EngineSettings, InputSettings, KafkaSettings, MetricsSettin
     stall_seconds: float = Field(
         60, ge=1, le=3600, description="How long a worker may make no progress before it ends itself."
     )
+
+    @property
+    def rebalance_seconds(self) -> float:
+        """How long the group waits for its members to join, and then again for them to take their shares."""
+        return self.session_seconds + 10

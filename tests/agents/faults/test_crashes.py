@@ -42,6 +42,23 @@ def test_takeover_within_15_seconds_at_the_default_session(trial_with):
     trial.verify()
 
 
+def test_waiting_for_a_dead_member_is_one_rebalance_and_no_stall(trial_with):
+    # The newcomer starts a rebalance, which holds every fetch until the victim's session has run out.
+    trial = trial_with(learning=True, session_seconds=10, stall_seconds=5)
+    survivor, victim = trial.start(), trial.start()
+    trial.settled()
+    with trial.flowing():
+        survivor.progress()
+        before = survivor.metric("cardwatch_rebalances_total")
+        victim.kill()
+        newcomer = trial.start()
+        trial.settled(survivor, newcomer)
+        newcomer.progress()
+    trial.drain()
+    assert survivor.metric("cardwatch_rebalances_total") == before + 1
+    trial.verify()
+
+
 @both_modes
 def test_one_to_three_to_one_workers(trial_with, learning):
     trial = trial_with(learning=learning)
