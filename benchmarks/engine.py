@@ -26,6 +26,7 @@ from cardwatch.records.events import DAY, EVENT, SEPARATOR, Events, Kind
 from cardwatch.records.intake import Intake
 from cardwatch.records.settings import InputSettings
 from cardwatch.simulate.traffic import Simulator
+from cardwatch.storage import Packer, packed_size
 
 BATCH = 20_000
 SETTINGS = EngineSettings()
@@ -102,6 +103,11 @@ def with_customers(customers: int, model: Model) -> tuple[float, Shard]:
     return rate(count * 3 // 4, lambda: feed(shard, events[count // 4 :])), shard
 
 
+def snapshot_milliseconds(shard: Shard) -> float:
+    packer = Packer(packed_size("shard", shard.state()))
+    return 1000 / rate(1, lambda: packer.copy("shard", shard.state()))
+
+
 def hot_rate(model: Model) -> float:
     rows = np.zeros(1_000_000, EVENT)
     rows["time"], rows["latitude"] = 20_000 * DAY + 1 + np.arange(len(rows)) * DAY // 20_000, np.nan
@@ -161,7 +167,7 @@ def main() -> None:
         ("100,000 full windows", shard),
         ("5,000 windows and a full ledger", learning.shard),
     ):
-        print(f"a snapshot stops a shard with {name} for {1000 / rate(1, copied.state):.0f} ms")
+        print(f"a snapshot stops a shard with {name} for {snapshot_milliseconds(copied):.0f} ms")
     ceiling, received = learner_ceiling(events)
     show("the learner alone", ceiling)
     print(f"bytes: {size:,.0f} a customer; {LEDGER.itemsize} a ledger row; {received:.0f} to the learner")

@@ -16,6 +16,7 @@ from devtools.workers import wait_for
 START = 1_735_689_600
 SECONDS_APART = 1
 STEPS = 10
+PROBES = 6000  # a minute's worth, so that each shard is saved several times
 
 
 def traffic(first, count, customers, rng, merchant=None):
@@ -38,9 +39,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--customers", type=int, default=100_000)
     parser.add_argument("--transactions", type=int, default=10_000_000)
+    parser.add_argument("--shards", type=int, default=4)
     arguments = parser.parse_args()
     rng, step = np.random.default_rng(1), arguments.transactions // STEPS
-    with full_speed_broker() as broker, cluster_on(broker) as cluster:
+    with full_speed_broker() as broker, cluster_on(broker, shards=arguments.shards) as cluster:
         worker = cluster.start()
         print("transactions  resident MB  windows MB  ledger MB")
         for number in range(STEPS):
@@ -70,11 +72,12 @@ def main():
             publisher.send([b"probe"], [json.dumps(watch).encode()])
         cluster.drain()
         wait_for(lambda: worker.metric("cardwatch_lag_records") == 0, "no lag")
-        probes = traffic(arguments.transactions, 2000, arguments.customers, rng, merchant="probe")
+        probes = traffic(arguments.transactions, PROBES, arguments.customers, rng, merchant="probe")
         delays, _ = asyncio.run(alert_delays(cluster.settings, probes, rate=100))
         print(
             f"produce to alert through snapshots every 10 s, {len(delays):,} probes: "
-            f"median {np.median(delays):.0f} ms, longest {delays.max():.0f} ms"
+            f"median {np.median(delays):.0f} ms, p99 {np.percentile(delays, 99):.0f} ms, "
+            f"longest {delays.max():.0f} ms"
         )
 
 

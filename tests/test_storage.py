@@ -35,6 +35,16 @@ def test_arrays_and_values_come_back():
     assert (numbers.tolist(), rest) == ([0, 1, 2], ["text", None])
 
 
+@pytest.mark.parametrize("expected_size", [0, len(PACKED) - 20, len(PACKED), 10_000])
+def test_a_packer_gives_the_state_as_it_was_when_copied(expected_size):
+    state = storage.unpack("model", PACKED)
+    assert storage.packed_size("model", state) == len(PACKED)
+    packer = storage.Packer(expected_size)
+    packer.copy("model", state)
+    state["rows"]["key"] += 1
+    assert bytes(packer.seal()) == PACKED
+
+
 def test_any_changed_byte_and_any_cut_is_noticed():
     for position in range(len(PACKED)):
         changed = bytearray(PACKED)

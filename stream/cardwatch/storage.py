@@ -27,26 +27,60 @@ class DamagedError(CardwatchError):
 
 def pack(kind: str, state: State) -> bytes:
     """Serialise plain values and numpy arrays, nested in dicts and lists."""
-    return b"".join(pack_parts(kind, state))
+    body = _body(kind, state)
+    return b"".join([_prefix(len(body[0]), body), *body])
 
 
-def pack_parts(kind: str, state: State) -> list[bytes | memoryview]:
-    """The pieces that `pack` joins, which holds the GIL for as long as it takes to copy them."""
+class Packer:
+    """`pack` in three steps, for a large state that may stand still only briefly: during `copy`.
+
+    No step holds the GIL for long.
+    """
+
+    def __init__(self, expected_size: int) -> None:
+        # The first write to a page can cost twenty times the copy, so it is made here, with room to grow.
+        self._room = np.ones(expected_size + expected_size // 16, np.uint8)
+        self._header_size = 0
+
+    def copy(self, kind: str, state: State) -> None:
+        body = _body(kind, state)
+        size = _PREFIX.size + sum(map(len, body))
+        self._room = self._room[:size] if size <= len(self._room) else np.empty(size, np.uint8)
+        np.concatenate([np.frombuffer(part, np.uint8) for part in body], out=self._room[_PREFIX.size :])
+        self._header_size = len(body[0])
+
+    def seal(self) -> memoryview:
+        data = self._room.data
+        data[: _PREFIX.size] = _prefix(self._header_size, [data[_PREFIX.size :]])
+        return data
+
+
+def packed_size(kind: str, state: State) -> int:
+    return _PREFIX.size + sum(map(len, _body(kind, state)))
+
+
+def _body(kind: str, state: State) -> list[memoryview]:
+    """The header, and then the arrays' own memory."""
     buffers: list[memoryview] = []
+    starts = [0]
 
     def describe(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
-        start = sum(len(buffer) for buffer in buffers)
         buffers.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
-        place = (np.lib.format.dtype_to_descr(value.dtype), value.shape, start)
+        place = (np.lib.format.dtype_to_descr(value.dtype), value.shape, starts[-1])
+        starts.append(starts[-1] + value.nbytes)
         return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode(place))
 
     header = msgspec.msgpack.encode((kind, state), enc_hook=describe)
-    checksum = zlib.crc32(header, len(header))
-    for buffer in buffers:
-        checksum = zlib.crc32(buffer, checksum)
-    return [_PREFIX.pack(_MAGIC, FORMAT_VERSION, checksum, len(header)), header, *buffers]
+    return [memoryview(header), *buffers]
+
+
+def _prefix(header_size: int, body: list[memoryview]) -> bytes:
+    checksum = header_size
+    for part in body:
+        checksum = zlib.crc32(part, checksum)
+    return _PREFIX.pack(_MAGIC, FORMAT_VERSION, checksum, header_size)
 
 
 def unpack(kind: str, data: bytes) -> State:

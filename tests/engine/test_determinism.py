@@ -89,6 +89,16 @@ def test_a_restored_learner_goes_on_as_the_original(events):
     assert len(learner.model.trees)
 
 
+def test_a_learner_fed_by_a_trickle_stores_no_more_than_one_fed_by_a_batch(events):
+    def size_after(batch):
+        shard, learner = Shard(SETTINGS), Learner(SETTINGS)
+        for start in range(0, 1000, batch):
+            learner.absorb(shard.score(events[start : start + batch]).observations)
+        return storage.packed_size("state", learner.state())
+
+    assert size_after(1) == size_after(1000)
+
+
 def test_the_ledger_is_bounded(whole):
     assert len(whole[2].shard.state()["ledger"]) < 6000 + 8192
 
@@ -104,7 +114,7 @@ def test_idle_customers_are_evicted_also_after_a_restore():
     shard.score(events_of([purchase(0.5, f"once{card}", 20) for card in range(500)]))
     shard = Shard.from_state(settings, stored(shard.state()))
     later = events_of([purchase(20 + n / 1000, f"c{n % 7}", 20) for n in range(17_000)])
-    held_back = Shard.from_state(settings, shard.state())
+    held_back = Shard.from_state(settings, stored(shard.state()))
     held_back.score(later, watermark=int(later.rows["time"][0]) // 2)
     shard.score(later)
     assert (shard.customers, held_back.customers) == (7, 507)

@@ -84,7 +84,7 @@ class Scorer:
         self._observed = False
 
     def state(self) -> State:
-        sources = {"marks": dict(self._marks), "clocks": dict(self._clocks)}
+        sources = {"marks": self._marks, "clocks": self._clocks}
         return {"shard": self.shard.state(), "learned": self._learned, **sources}
 
     def show(self) -> None:

@@ -14,6 +14,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import UnknownTopicOrPartitionError
 
 from cardwatch.agents.connection import client_options, explained
+from cardwatch.agents.delivery.archive import Archive
 from cardwatch.agents.delivery.deployment import Deployment, settle
 from cardwatch.agents.delivery.layout import Layout, worker_topics
 from cardwatch.agents.delivery.owner import Shared
@@ -67,7 +68,7 @@ async def _work(process: Process, deployment: Deployment, fixed: Model | None, m
             log.info("Compiling the scorers. This happens once.")
         await asyncio.to_thread(rehearse, settings, learning=fixed is None)
         _tune_interpreter()
-        shared = Shared(settings, layout, uploader, admin, metrics, process.watchdog.pulse)
+        shared = Shared(settings, layout, Archive(uploader, admin), metrics, process.watchdog.pulse)
         worker = Worker(shared, deployment, fixed, pacer, process.watchdog, process.fail)
         process.unready, process.in_group = lambda: worker.unready, True
         worker.start(intake)

@@ -185,6 +185,7 @@ class Learner:
         self.model = replace(self.model, degrees=degrees, norms=norms)
 
     def state(self) -> storage.State:
+        """It shares the learner's memory, so pack it before observing more."""
         parts = {name: saved(getattr(self, name)) for name in (*_PARTS, "progress")}
         return parts | {"model": self.model.state(), "interval": self.interval}
 

@@ -17,7 +17,7 @@ from cardwatch.engine.scoring.outbox import Outbox, drain, empty_outbox, outbox_
 from cardwatch.engine.scoring.step import score_batch
 from cardwatch.engine.settings import EngineSettings
 from cardwatch.engine.sheet import Scored, Sheet
-from cardwatch.engine.table import copy_of, rows_for, table_of, with_room
+from cardwatch.engine.table import rows_for, table_of, with_room
 from cardwatch.engine.upkeep import SWEEP_EVERY, evict_idle, trim_ledger
 from cardwatch.errors import CardwatchError
 from cardwatch.records.alert import GRADE_DEGREES, GRADES
@@ -150,15 +150,15 @@ class Shard:
         self._memory = memory._replace(ledger=trim_ledger(memory.ledger, self.settings))
 
     def state(self) -> State:
-        outbox = self._memory.outbox
-        return {name: copy_of(getattr(self._memory, name).used) for name in _TABLES} | {
+        """It shares the shard's memory, so pack it before scoring more."""
+        return {name: getattr(self._memory, name).used for name in _TABLES} | {
             "model": self.model.state(),
-            "outbox": [copy_of(part) for part in outbox.in_use()],
-            "times": self._memory.times.copy(),
+            "outbox": list(self._memory.outbox.in_use()),
+            "times": self._memory.times,
             "events": self._events,
             "transactions": self.transactions,
             "runs": {customer: asdict(run) for customer, run in self._follow_up.runs.items()},
-            "regions": self._follow_up.regions.copy(),
+            "regions": self._follow_up.regions,
         }
 
     @classmethod
@@ -178,4 +178,6 @@ class Shard:
         shard._follow_up = FollowUp(
             {card: Run(**run) for card, run in state["runs"].items()}, state["regions"]
         )
+        # The tables come back full. Growing them now spares the first transaction the wait.
+        shard._make_room(1)
         return shard

@@ -2,18 +2,19 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from aiokafka import AIOKafkaProducer, errors
-from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
+from aiokafka import AIOKafkaProducer
 
 from cardwatch.agents.delivery import refusals
+from cardwatch.agents.delivery.archive import Archive
 from cardwatch.agents.delivery.layout import Layout, Place
 from cardwatch.agents.delivery.processor import Outbox
 from cardwatch.agents.delivery.recovery import Build, Replica, recover
-from cardwatch.agents.delivery.snapshots import Checkpoint, Manifest, write_snapshot
+from cardwatch.agents.delivery.snapshots import Checkpoint, Manifest
 from cardwatch.agents.delivery.transport import commit, open_producer, open_reader
 from cardwatch.agents.group.feed import Feed, nap
 from cardwatch.agents.worker_settings import WorkerSettings
@@ -37,12 +38,9 @@ class Shared:
 
     settings: WorkerSettings
     layout: Layout
-    uploader: AIOKafkaProducer
-    admin: AIOKafkaAdminClient
+    archive: Archive
     metrics: Metrics
     pulse: Callable[[str], None]
-    # One snapshot at a time, since each holds two more copies of a state.
-    snapshot_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Owner:
@@ -54,7 +52,7 @@ class Owner:
         self._shared, self._build = shared, build
         self._wake = asyncio.Event()
         self.feed = Feed(place.log, self._wake)
-        self._saved_at = time.time()
+        self._saved_at, self._shown_at = time.time(), 0.0
         self._upload: asyncio.Task[Manifest] | None = None
         self._trimming: asyncio.Task[None] | None = None
         self._stopping = False
@@ -92,26 +90,34 @@ class Owner:
                     self._upload.cancel()
 
     async def _follow(self, replica: Replica, producer: AIOKafkaProducer) -> None:
-        outbox, due, shown_at = Outbox(), None, 0.0
         while not self._stopping:
-            if time.monotonic() - shown_at >= _SHOW_SECONDS:
-                shown_at = time.monotonic()
-                self._show(replica)
+            async with replica.lock:
+                await self._transact(replica, producer)
+            if not self._upload and self._snapshot_is_due(replica):
+                self._upload = asyncio.create_task(self._shared.archive.save(self.place, replica))
+                self._upload.add_done_callback(lambda _: self._wake.set())
+            await nap(self._wake, _COMMIT_SECONDS)
+
+    async def _transact(self, replica: Replica, producer: AIOKafkaProducer) -> None:
+        """Apply what has arrived, and whatever follows it until a commit is due. Then commit."""
+        outbox, due = Outbox(), math.inf
+        while not self._stopping:
+            self._show_often(replica)
             if self.feed.pulse():
                 self._pulse()
             records, offset = self.feed.take(), self.feed.position or 0
             await replica.apply(records, outbox)
             replica.processor.attend(outbox)
             manifest = self._upload.result() if self._upload and self._upload.done() else None
-            if due is None and (records or outbox.records):
-                due = time.monotonic() + _COMMIT_SECONDS
-            if manifest or outbox.urgent or (due is not None and time.monotonic() >= due):
+            if records or outbox.records:
+                due = min(due, time.monotonic() + _COMMIT_SECONDS)
+            if manifest or outbox.urgent or time.monotonic() >= due:
                 await self._commit(replica, producer, outbox, offset, manifest)
-                outbox, due = Outbox(), None
-            if due is None:
-                self.feed.done = offset
-                await self._snapshot_if_due(replica)
-            await nap(self._wake, _COMMIT_SECONDS if due is None else due - time.monotonic())
+            elif due < math.inf:
+                await nap(self._wake, due - time.monotonic())
+                continue
+            self.feed.done = offset
+            return
 
     async def _commit(
         self, replica: Replica, producer: AIOKafkaProducer, outbox: Outbox, offset: int, new: Manifest | None
@@ -125,45 +131,20 @@ class Owner:
             report()
         if new:
             self._upload, self._saved_at = None, new.time
-            self._trimming = asyncio.create_task(self._trim(checkpoint.snapshots[0]))
+            self._trimming = asyncio.create_task(self._shared.archive.trim(self.place, snapshots[-1]))
 
-    async def _snapshot_if_due(self, replica: Replica) -> None:
-        """Call only when the state in memory is the committed one."""
-        turn, checkpoint = self._shared.snapshot_turn, replica.checkpoint
-        long = replica.unsaved_bytes >= max(_SNAPSHOT_LOG_BYTES, checkpoint.snapshots[-1].size // 4)
+    def _snapshot_is_due(self, replica: Replica) -> bool:
+        long = replica.unsaved_bytes >= max(_SNAPSHOT_LOG_BYTES, replica.checkpoint.snapshots[-1].size // 4)
         old = time.time() - self._saved_at >= self._shared.settings.snapshot_seconds
-        if self._upload or turn.locked() or not replica.unsaved_bytes or not (long or old):
-            return
+        return long or (old and replica.unsaved_bytes > 0)
 
-        def finished(_upload: object) -> None:
-            turn.release()
-            self._wake.set()
-
-        await turn.acquire()
-        try:
-            state = await replica.snapshot()
-        except BaseException:
-            turn.release()
-            raise
-        upload = write_snapshot(self._shared.uploader, self.place, state, checkpoint.offset)
-        self._upload = asyncio.create_task(upload)
-        self._upload.add_done_callback(finished)
-
-    async def _trim(self, older: Manifest) -> None:
-        """Delete what even the older snapshot doesn't need, chunks that a crash orphaned included."""
-        ends = {self.place.log: older.offset, self.place.snapshots: older.first_chunk}
-        try:
-            await self._shared.admin.delete_records(
-                {part: RecordsToDelete(end) for part, end in ends.items()}
-            )
-        except errors.KafkaError as error:
-            log.warning("Could not trim the topics of %s; the next snapshot will: %s", self.place.name, error)
-
-    def _show(self, replica: Replica) -> None:
-        """While nothing has happened since the newest snapshot, it is as good as new."""
-        metrics, current = self._shared.metrics, not (self._upload or replica.unsaved_bytes)
-        replica.processor.show()
-        metrics.show_snapshot(self.place.label, time.time() if current else self._saved_at)
+    def _show_often(self, replica: Replica) -> None:
+        if time.monotonic() - self._shown_at >= _SHOW_SECONDS:
+            self._shown_at = time.monotonic()
+            replica.processor.show()
+            # While nothing has happened since the newest snapshot, it is as good as new.
+            current = not (self._upload or replica.unsaved_bytes)
+            self._shared.metrics.show_snapshot(self.place.label, time.time() if current else self._saved_at)
 
     def _pulse(self) -> None:
         if not self._stopping:

@@ -33,7 +33,7 @@ class Processor(Protocol):
         """Add whatever was gathered to go once in each transaction."""
 
     def state(self) -> State:
-        """A copy."""
+        """It may share the processor's memory, and so holds only until the next `apply`."""
 
     def show(self) -> None:
         """Set its gauges."""

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aiokafka import errors
 
@@ -33,6 +33,8 @@ class Replica:
     assembler: Assembler
     checkpoint: Checkpoint
     unsaved_bytes: int = 0  # of log since the newest snapshot
+    # Held while memory may be ahead of the checkpoint, so whoever gets it finds the committed state.
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def apply(self, records: Sequence[Received], outbox: Outbox | None) -> None:
         def work() -> None:
@@ -46,10 +48,9 @@ class Replica:
             else:
                 await asyncio.to_thread(work)
 
-    async def snapshot(self) -> State:
-        self.unsaved_bytes = 0
-        state = await asyncio.to_thread(self.processor.state)
-        return {"processor": state, "unfinished": dict(self.assembler.unfinished)}
+    def state(self) -> State:
+        """Use it only while holding `lock`."""
+        return {"processor": self.processor.state(), "unfinished": self.assembler.unfinished}
 
 
 async def recover(reader: Reader, layout: Layout, place: Place, build: Build) -> Replica:

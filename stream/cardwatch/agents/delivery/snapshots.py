@@ -13,7 +13,9 @@ from cramjam import DecompressionError, snappy
 from cardwatch.agents.delivery.layout import Place
 from cardwatch.agents.delivery.transport import RECORD_BYTES, Reader, Record, send_until_sent
 from cardwatch.agents.group.feed import Received
-from cardwatch.storage import DamagedError, State, pack, pack_parts, unpack
+from cardwatch.storage import DamagedError, State, pack, unpack
+
+KIND = "snapshot"
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -53,10 +55,8 @@ async def read_checkpoint(reader: Reader, place: Place) -> Checkpoint:
     return Checkpoint()
 
 
-async def write_snapshot(producer: AIOKafkaProducer, place: Place, state: State, offset: int) -> Manifest:
+async def write_snapshot(producer: AIOKafkaProducer, place: Place, data: memoryview, offset: int) -> Manifest:
     """Upload it under a fresh id. It counts for nothing until a checkpoint holds its manifest."""
-    data = await asyncio.to_thread(_packed, state)
-    state.clear()
     name = uuid.uuid4().hex
     topic, partition = place.snapshots
     offsets = []
@@ -66,11 +66,6 @@ async def write_snapshot(producer: AIOKafkaProducer, place: Place, state: State,
         record = Record(topic, bytes(chunk), f"{name}/{start}".encode(), partition)
         offsets += await send_until_sent(producer, [record])
     return Manifest(offset, name, len(data), offsets[0], offsets[-1], time.time())
-
-
-def _packed(state: State) -> memoryview:
-    """Joined by numpy, which lets scoring go on meanwhile."""
-    return np.concatenate([np.frombuffer(part, np.uint8) for part in pack_parts("snapshot", state)]).data
 
 
 async def read_snapshot(reader: Reader, place: Place, manifest: Manifest) -> State:
@@ -90,4 +85,4 @@ async def read_snapshot(reader: Reader, place: Place, manifest: Manifest) -> Sta
         raise DamagedError("this snapshot's chunks were deleted") from None
     except DecompressionError:
         raise DamagedError("a chunk of this snapshot is damaged") from None
-    return await asyncio.to_thread(unpack, "snapshot", cast(bytes, data))
+    return await asyncio.to_thread(unpack, KIND, cast(bytes, data))

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from cardwatch.engine.table import Table, copy_of, table_of
+from cardwatch.engine.table import Table, joined, table_of
 from cardwatch.storage import State
 
 
 def saved(part: Any) -> State:
-    """A copy of the part's fields."""
-    return {field.name: _copy(getattr(part, field.name)) for field in fields(part)}
+    """The part's fields, not copied."""
+    return {field.name: _storable(getattr(part, field.name)) for field in fields(part)}
 
 
 def restore(part: Any, state: State) -> None:
@@ -20,13 +20,10 @@ def restore(part: Any, state: State) -> None:
         setattr(part, name, table_of(value) if isinstance(getattr(part, name), Table) else value)
 
 
-def _copy(value: Any) -> Any:
+def _storable(value: Any) -> Any:
     if isinstance(value, Table):
-        return copy_of(value.used)
-    if isinstance(value, np.ndarray):
-        return copy_of(value)
-    if isinstance(value, dict):
-        return {key: _copy(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_copy(item) for item in value]
+        return value.used
+    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
+        # Batches that wait to be joined. A trickle leaves thousands, and each would be described anew.
+        return [joined(value, value[0].dtype)]
     return value
