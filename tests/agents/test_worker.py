@@ -10,7 +10,6 @@ from cardwatch.agents.arrivals import Arrivals
 from cardwatch.agents.delivery import refusals
 from cardwatch.agents.delivery.entries import Assembler
 from cardwatch.agents.delivery.layout import Layout
-from cardwatch.agents.publisher import publishing
 from cardwatch.simulate.traffic import Simulator
 from devtools.workers import wait_for
 from tests.support.docs import ROOT, block, run_shell
@@ -18,11 +17,6 @@ from tests.support.program import cardwatch, variables_of
 from tests.support.records import stored_records
 
 PAGE = "docs/delivery.md"
-
-
-def publish(trial, role, records):
-    with publishing(trial.settings, trial.settings.topic(role)) as publisher:
-        publisher.send([b""] * len(records), [json.dumps(record).encode() for record in records])
 
 
 def test_it_needs_a_secret_and_says_how_to_make_one():
@@ -106,10 +100,8 @@ def test_a_backlog_of_all_four_inputs_is_read_in_order_and_the_learner_teaches(t
     snoozed = transactions.filter(pl.col("is_fraud") == 1)["customer_id"][-1]
     labels = labels.filter(pl.col("timestamp") < transactions["timestamp"].max() - timedelta(days=1))
     for role, frame in [("labels", labels), ("transactions", transactions), ("profiles", simulator.profiles)]:
-        publish(trial, role, [json.loads(line) for line in frame.write_ndjson().splitlines()])
-    publish(
-        trial, "controls", [{"action": "snooze", "subject": snoozed, "until": "2030-01-01T00:00:00Z"}, {}]
-    )
+        trial.publish(role, [json.loads(line) for line in frame.write_ndjson().splitlines()])
+    trial.publish("controls", [{"action": "snooze", "subject": snoozed, "until": "2030-01-01T00:00:00Z"}, {}])
     worker = trial.start(snapshot_seconds=3600)
     wait_for(lambda: worker.metric("cardwatch_labels_total") == len(labels), "the labels")
     trial.drain()

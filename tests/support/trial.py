@@ -123,6 +123,14 @@ class Trial:
         with publishing(self.settings, self.settings.topic("transactions")) as publisher:
             self._send(publisher, number)
 
+    def publish(self, role, records):
+        """Send records of the test's own making."""
+        lines = [json.dumps(record).encode() for record in records]
+        with publishing(self.settings, self.settings.topic(role)) as publisher:
+            publisher.send([b""] * len(lines), lines)
+        if role == "transactions":
+            self.sent += lines
+
     def _send(self, publisher, number):
         keys, lines = zip(*islice(self.traffic, number), strict=True)
         publisher.send(keys, lines)

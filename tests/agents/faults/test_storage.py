@@ -1,12 +1,9 @@
 """Snapshots, the size of what is kept, and the refusals."""
 
-import json
-
 import pytest
 from kafka import TopicPartition
 from kafka.admin import OffsetSpec
 
-from cardwatch.agents.publisher import publishing
 from cardwatch.agents.topics import admin_client
 from devtools.workers import wait_for
 from tests.support.records import stored_records
@@ -93,11 +90,10 @@ def test_idle_customers_expire_after_a_restore(trial_with):
     assert trial.shards()[0].customers > 400
     trial.start()
     later = [
-        json.dumps({"timestamp": 1_800_000_000 + second, "customer_id": f"new-{second % 10}", "amount": 5})
+        {"timestamp": 1_800_000_000 + second, "customer_id": f"new-{second % 10}", "amount": 5}
         for second in range(40_000)
     ]
-    with publishing(trial.settings, trial.settings.topic("transactions")) as publisher:
-        publisher.send([b""] * len(later), [line.encode() for line in later])
+    trial.publish("transactions", later)
     trial.finish()
     assert trial.shards()[0].customers == 10
 
