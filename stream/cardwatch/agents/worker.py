@@ -52,7 +52,7 @@ class Worker:
         self._committed: dict[TopicPartition, int] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._pacer = pacer
-        self._joined = self._rebalancing = self._stopping = False
+        self._joined = self._stopping = False
         self._app = build_app(self._settings, self._layout, learning=fixed is None)
         self._app.on_failure = self._on_consumer_failure
         self._app.on_partitions_revoked.connect(self._on_revoked)
@@ -90,7 +90,6 @@ class Worker:
             async with asyncio.timeout(self._settings.session_seconds / 3):
                 async with self._router.between_rounds:
                     await self._commit_offsets()
-        self._rebalancing = True
 
     async def _on_assigned(self, _app: object, partitions: set[Any], **_: object) -> None:
         if self._stopping:
@@ -109,7 +108,7 @@ class Worker:
                 self._own(partition)
             elif partition.topic in self._deployment.inputs:
                 self._read(partition)
-        self._joined, self._rebalancing = True, False
+        self._joined = True
         self._watchdog.forget(JOINING)
         owned = sorted(owner.place.name for part, (owner, _) in self._owners.items() if part in assigned)
         log.info("This worker has %s.", ", ".join(owned) or "no shard: it stands by")
@@ -189,13 +188,9 @@ class Worker:
             for partition, feed in self._app.feeds.items()
             if feed.done is not None and feed.done != self._committed.get(partition)
         }
-        # A commit would wait behind the join and be refused as stale, which makes aiokafka join again.
-        if moved and not self._rebalancing:
-            with suppress(errors.CommitFailedError, errors.IllegalStateError):
-                await self._app.write_offsets(
-                    {part: self._deployment.stamp(part, at) for part, at in moved.items()}
-                )
-                self._committed |= moved
+        stamped = {partition: self._deployment.stamp(partition, at) for partition, at in moved.items()}
+        if moved and await self._app.write_offsets(stamped):
+            self._committed |= moved
 
     async def _show_lag_often(self) -> None:
         stages: dict[str, Stage] = {self._layout.events: "score", self._layout.observations: "learn"}

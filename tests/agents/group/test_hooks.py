@@ -94,7 +94,8 @@ def test_an_agent_gets_whole_fetches_from_where_its_feed_stands(kafka, tmp_path,
         running = asyncio.create_task(app.start())
         try:
             assert partition in await assignments.get()
-            await app.write_offsets({partition: OffsetAndMetadata(90, "era")})
+            while not await app.write_offsets({partition: OffsetAndMetadata(90, "era")}):
+                await asyncio.sleep(0.01)
             assert await app.read_offsets([partition]) == {partition: (90, "era")}
 
             feed = app.feeds[partition] = Feed(partition, arrived)

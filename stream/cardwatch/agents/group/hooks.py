@@ -12,6 +12,7 @@ from typing import Any
 import faust
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import KafkaError
 from aiokafka.structs import OffsetAndMetadata
 from faust.app import BootStrategy
 from faust.tables import TableManager
@@ -69,8 +70,9 @@ class GroupApp(faust.App):
     async def read_offsets(self, partitions: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
         return await self._thread.call_thread(committed_offsets, self._kafka, partitions)
 
-    async def write_offsets(self, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> None:
-        await self._thread.call_thread(self._kafka.commit, dict(offsets))
+    async def write_offsets(self, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> bool:
+        """Whether they were committed. They are not while the group rebalances or can't be reached."""
+        return await self._thread.call_thread(self._thread.commit_once, offsets)
 
     async def leave(self) -> None:
         """Leave the group, so that the others need not wait for this worker's session to run out."""
@@ -160,6 +162,23 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             )
             for partition in hungry
         ]
+
+    async def commit_once(self, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> bool:
+        """Runs on the consumer's thread.
+
+        aiokafka's own commit, or a retry of it, can queue behind a join. It is then refused as stale,
+        and that starts another rebalance.
+        """
+        coordinator = self._ensure_consumer()._coordinator
+        if coordinator._performed_join_prepare:
+            return False
+        try:
+            await coordinator._do_commit_offsets(None, offsets)
+        except KafkaError as error:
+            if not coordinator._is_commit_retriable(error):
+                raise
+            return False
+        return True
 
     @Service.task
     async def _report_group_errors(self) -> None:
