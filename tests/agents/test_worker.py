@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import timedelta
+from itertools import islice
 
 import polars as pl
 
@@ -10,11 +11,13 @@ from cardwatch.agents.arrivals import Arrivals
 from cardwatch.agents.delivery import refusals
 from cardwatch.agents.delivery.entries import Assembler
 from cardwatch.agents.delivery.layout import Layout
+from cardwatch.engine.shard import Shard
 from cardwatch.simulate.traffic import Simulator
-from devtools.workers import wait_for
+from devtools.workers import drain, wait_for
 from tests.support.docs import ROOT, block, run_shell
 from tests.support.program import cardwatch, variables_of
 from tests.support.records import stored_records
+from tests.support.trial import events_of
 
 PAGE = "docs/delivery.md"
 
@@ -66,6 +69,26 @@ def test_the_page_runs_two_workers_from_history(kafka, tmp_path):
     assert set() < {alert["transaction_id"] for alert in alerts} - {None} <= set(today["transaction_id"])
 
 
+def test_history_in_a_topic_of_its_own_goes_before_live_input_that_is_already_waiting(trial, tmp_path):
+    history = [line for _, line in islice(trial.traffic, 8000)]
+    (tmp_path / "history.jsonl").write_bytes(b"\n".join(history))
+    trial.send(6000)
+    own_topic = {"transactions_topic": f"{trial.settings.name}.history"}
+    settings = trial.settings.model_copy(update=own_topic)
+    cardwatch("produce", tmp_path / "history.jsonl", "--history", settings=settings)
+    worker = trial.start(**own_topic)
+    drain(settings, [worker], learning=False)
+    worker.terminate()
+    trial.start()
+    trial.finish()
+
+    undisturbed = Shard(trial.settings, trial.model, learning=False)
+    undisturbed.score(events_of(trial.settings, history))
+    expected = undisturbed.score(events_of(trial.settings, trial.sent)).alerts
+    published = {alert["transaction_id"]: alert["degree"] for alert in trial.published("alerts")}
+    assert published == {alert.transaction_id: alert.degree for alert in expected} != {}
+
+
 DRAIN = """
 from types import SimpleNamespace
 from cardwatch.agents.delivery.layout import worker_topics
@@ -86,6 +109,10 @@ def test_the_page_quotes_each_refusal(kafka):
         refusals.shards_changed(layout, 5),
         refusals.key_changed(layout),
         refusals.state_lost(layout, ""),
+        refusals.window_changed(layout, 64, 32),
+        refusals.too_few_partitions(layout, layout.internal_topics[0]),
+        refusals.record_lost(layout, ""),
+        refusals.output_deleted("topic"),
         refusals.state_deleted(layout),
         refusals.input_recreated("topic"),
         refusals.input_expired("topic", 0, 0),

@@ -76,7 +76,7 @@ def write_state_folder(scratch):
 def write_topics(scratch):
     """A broker's whole data folder. Each log has snapshots, and entries after them that must be replayed."""
     with Broker(KEEP_FOR_GOOD) as broker, stored_trial(broker, scratch) as trial:
-        places = [trial.layout.shard(0), trial.layout.shard(1), trial.layout.learner]
+        places = trial.layout.places
         trial.publish("transactions", HISTORY[:400])
         trial.start(snapshot_seconds=3)
         trial.drain()

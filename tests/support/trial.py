@@ -23,7 +23,7 @@ from cardwatch.agents.learn import Teacher
 from cardwatch.agents.pacing import Pacer
 from cardwatch.agents.publisher import publishing
 from cardwatch.agents.score import Scorer
-from cardwatch.agents.topics import admin_client, describe_topics, ensure_topics
+from cardwatch.agents.topics import Topic, admin_client, describe_topics, ensure_topics
 from cardwatch.agents.worker_settings import WorkerSettings
 from cardwatch.engine.local import Engine
 from cardwatch.engine.shard import Shard
@@ -106,6 +106,22 @@ class Trial:
         self.workers.append(TrappedWorker(settings, folder, [*model, *arguments], traps))
         return self.workers[-1]
 
+    def refusal(self, *arguments, **changes):
+        """The log of a worker that refuses to run."""
+        worker = self.start(*arguments, **changes)
+        assert worker.ended() == 2
+        assert "Traceback" not in worker.log
+        return worker.log
+
+    def run_past_two_snapshots(self):
+        self.start(snapshot_seconds=0.3)
+        with self.flowing():
+            self.settled()
+            wait_for(
+                lambda: all(point.snapshots[0].id for point in self.checkpoints()), "two snapshots of each"
+            )
+        self.finish()
+
     def settled(self, *workers):
         """Wait until these workers, or all that run, have restored even shares of the shards."""
         workers = workers or self.running
@@ -165,16 +181,18 @@ class Trial:
     def drain(self):
         drain(self.settings, self.workers, learning=not self.model)
 
-    def recreate(self, *names):
-        wanted = [topic for topic in worker_topics(self.settings) if topic.name in names]
+    def delete(self, *names):
         with admin_client(self.settings) as admin:
             admin.delete_topics(list(names))
-        wait_for(lambda: not describe_topics(self.settings, wanted), "the topics to go")
-        ensure_topics(self.settings, wanted)
+        wait_for(lambda: not describe_topics(self.settings, list(map(Topic, names))), "the topics to go")
 
-    def expire(self, topic):
-        """Delete all its records, as retention would."""
-        ends = self.offsets(topic)
+    def recreate(self, *names):
+        self.delete(*names)
+        ensure_topics(self.settings, [topic for topic in worker_topics(self.settings) if topic.name in names])
+
+    def expire(self, topic, partition=None):
+        """Delete all its records, or one partition's, as retention would."""
+        ends = {part: end for part, end in self.offsets(topic).items() if partition in (None, part.partition)}
         with admin_client(self.settings) as admin:
             admin.delete_records(ends)
 

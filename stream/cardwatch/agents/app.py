@@ -1,5 +1,6 @@
 """The faust app and its three agents. Each hands fetches to whichever task owns their partition."""
 
+import zlib
 from collections.abc import AsyncIterable
 from typing import Any
 
@@ -9,12 +10,14 @@ from cardwatch.agents.group.assignor import StickyAssignor
 from cardwatch.agents.group.feed import Fetch
 from cardwatch.agents.group.hooks import GroupApp
 from cardwatch.agents.worker_settings import WorkerSettings
+from cardwatch.engine.model import Model
 
 
-def build_app(settings: WorkerSettings, layout: Layout, learning: bool) -> GroupApp:
+def build_app(settings: WorkerSettings, layout: Layout, fixed: Model | None) -> GroupApp:
+    model = f"fixed {zlib.crc32(fixed.to_bytes()):08x}" if fixed else "learned"
     app = GroupApp(
         layout.group,
-        _consumer_options(settings),
+        _consumer_options(settings, model),
         **faust_options(settings),
         key_serializer="raw",
         value_serializer="raw",
@@ -38,17 +41,17 @@ def build_app(settings: WorkerSettings, layout: Layout, learning: bool) -> Group
         """The shards' observations go to the `Owner` of the `Teacher`."""
         await app.deliver_all(fetches)
 
-    if learning:
+    if fixed is None:
         app.agent(app.topic(layout.observations, acks=False))(learn)
     return app
 
 
-def _consumer_options(settings: WorkerSettings) -> dict[str, Any]:
+def _consumer_options(settings: WorkerSettings, model: str) -> dict[str, Any]:
     session_ms = int(settings.session_seconds * 1000)
     rebalance_ms = int(settings.rebalance_seconds * 1000)
     followers = [settings.topic(role) for role in INPUTS if role != "transactions"]
     return client_options(settings) | {
-        "partition_assignment_strategy": [StickyAssignor(settings.topic("transactions"), followers)],
+        "partition_assignment_strategy": [StickyAssignor(settings.topic("transactions"), followers, model)],
         "isolation_level": "read_committed",
         "enable_auto_commit": False,
         "auto_offset_reset": "none",

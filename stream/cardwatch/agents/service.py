@@ -1,29 +1,28 @@
-"""A worker from start to stop: the checks, the connections, and a watch on the cluster."""
+"""A worker from start to stop: the checks, the connections, and the warm-up."""
 
 import asyncio
 import gc
 import logging
 import sys
-import time
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import UnknownTopicOrPartitionError
 
+from cardwatch.agents.cluster_watch import watch_cluster
 from cardwatch.agents.connection import client_options, explained
 from cardwatch.agents.delivery.archive import Archive
 from cardwatch.agents.delivery.deployment import Deployment, settle
-from cardwatch.agents.delivery.layout import Layout, worker_topics
+from cardwatch.agents.delivery.layout import Layout
 from cardwatch.agents.delivery.owner import Shared
+from cardwatch.agents.delivery.salvage import salvage
 from cardwatch.agents.delivery.transport import open_producer, open_reader
 from cardwatch.agents.group.hooks import skip_record_wrapping
 from cardwatch.agents.pacing import Pacer
 from cardwatch.agents.process import Process
-from cardwatch.agents.topics import TopicInfo, admin_client
-from cardwatch.agents.worker import Worker
+from cardwatch.agents.worker import Worker, builder
 from cardwatch.agents.worker_settings import WorkerSettings
 from cardwatch.engine.learner import Learner
 from cardwatch.engine.local import is_compiled
@@ -38,7 +37,6 @@ from cardwatch.records.tokens import fingerprint
 
 log = logging.getLogger(__name__)
 
-_WATCH_SECONDS = 1
 # A learner's log that is shorter than this may still be in its first backlog.
 _YOUNG_RECORDS = 1000
 
@@ -50,10 +48,12 @@ async def serve(process: Process, model: Path | None, accept_loss: bool) -> None
     fixed = _read_model(model) if model else None
     with explained():
         deployment = await settle(settings, fingerprint(settings.secret), accept_loss)
-        await _work(process, deployment, fixed, metrics)
+        await _work(process, deployment, fixed, metrics, accept_loss)
 
 
-async def _work(process: Process, deployment: Deployment, fixed: Model | None, metrics: Metrics) -> None:
+async def _work(
+    process: Process, deployment: Deployment, fixed: Model | None, metrics: Metrics, accept_loss: bool
+) -> None:
     settings = process.settings
     admin = AIOKafkaAdminClient(**client_options(settings))
     await admin.start()
@@ -61,7 +61,6 @@ async def _work(process: Process, deployment: Deployment, fixed: Model | None, m
     async with open_reader(settings) as reader:
         young = (await reader.bounds(layout.learner.log)).stop < _YOUNG_RECORDS
     pacer = Pacer(active=young and fixed is None)
-    process.spawn("cluster watch", lambda: _watch_cluster(process, layout, deployment))
     async with open_producer(settings) as intake, open_producer(settings) as uploader:
         # Before joining, so that no partition waits for the compiler.
         if not is_compiled():
@@ -69,6 +68,10 @@ async def _work(process: Process, deployment: Deployment, fixed: Model | None, m
         await asyncio.to_thread(rehearse, settings, learning=fixed is None)
         _tune_interpreter()
         shared = Shared(settings, layout, Archive(uploader, admin), metrics, process.watchdog.pulse)
+        if accept_loss:
+            await salvage(settings, deployment, shared.archive, partial(builder, shared, pacer, fixed))
+            deployment = await settle(settings, deployment.key_fingerprint, accept_loss=False)
+        process.spawn("cluster watch", lambda: watch_cluster(process, layout, deployment))
         worker = Worker(shared, deployment, fixed, pacer, process.watchdog, process.fail)
         process.unready, process.in_group = lambda: worker.unready, True
         worker.start(intake)
@@ -111,32 +114,3 @@ def _tune_interpreter() -> None:
     gc.set_threshold(100_000)
     # The consumer's thread must not wait long behind the scoring.
     sys.setswitchinterval(0.001)
-
-
-def _watch_cluster(process: Process, layout: Layout, deployment: Deployment) -> None:
-    """Tell an outage from a stall, and refuse a topic that is recreated while the worker runs."""
-    for found in _look_often(process.settings):
-        if found is None and process.broker_reachable:
-            log.warning("Kafka is unreachable. Work will resume when it is back.")
-        elif found is not None and not process.broker_reachable:
-            log.info("Kafka is back.")
-        process.broker_reachable = found is not None
-        if found is not None:
-            deployment.check_topics(layout, found)
-        time.sleep(_WATCH_SECONDS)
-
-
-def _look_often(settings: WorkerSettings) -> Iterator[dict[str, TopicInfo | None] | None]:
-    """The topics as they are, each None if it is gone; or None if Kafka doesn't answer."""
-    names = [topic.name for topic in worker_topics(settings)]
-    while True:
-        with suppress(CardwatchError), admin_client(settings) as admin:
-            while True:
-                yield {
-                    topic["name"]: None
-                    if topic["error_code"]
-                    else TopicInfo(len(topic["partitions"]), str(topic.get("topic_id")))
-                    for topic in admin.describe_topics(names)
-                    if topic["error_code"] in (0, UnknownTopicOrPartitionError.errno)
-                }
-        yield None

@@ -13,7 +13,9 @@ from aiokafka import AIOKafkaProducer, TopicPartition, errors
 from cardwatch.agents.app import build_app
 from cardwatch.agents.delivery import refusals
 from cardwatch.agents.delivery.deployment import Deployment
+from cardwatch.agents.delivery.layout import Place
 from cardwatch.agents.delivery.owner import Owner, Shared
+from cardwatch.agents.delivery.recovery import Build
 from cardwatch.agents.delivery.transport import is_passing
 from cardwatch.agents.group.feed import Feed
 from cardwatch.agents.intake import Router
@@ -30,6 +32,13 @@ JOINING = "joining the consumer group"
 # How long work in flight may take to finish when its partition is given up.
 _FINISH_SECONDS = 2
 _REPORT_SECONDS = 0.5
+
+
+def builder(shared: Shared, pacer: Pacer, fixed: Model | None, place: Place) -> Build:
+    common = (shared.settings, shared.layout, shared.metrics)
+    if place == shared.layout.learner:
+        return partial(Teacher, *common)
+    return partial(Scorer, *common, pacer, fixed, place.log.partition)
 
 
 class Worker:
@@ -53,7 +62,7 @@ class Worker:
         self._tasks: set[asyncio.Task[None]] = set()
         self._pacer = pacer
         self._joined = self._stopping = False
-        self._app = build_app(self._settings, self._layout, learning=fixed is None)
+        self._app = build_app(self._settings, self._layout, fixed)
         self._app.on_failure = self._on_consumer_failure
         self._app.on_partitions_revoked.connect(self._on_revoked)
         self._app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
@@ -114,12 +123,8 @@ class Worker:
         log.info("This worker has %s.", ", ".join(owned) or "no shard: it stands by")
 
     def _own(self, partition: TopicPartition) -> None:
-        common = (self._settings, self._layout, self._metrics)
-        if partition == self._layout.learner.log:
-            owner = Owner(self._shared, self._layout.learner, partial(Teacher, *common))
-        else:
-            build = partial(Scorer, *common, self._pacer, self._fixed, partition.partition)
-            owner = Owner(self._shared, self._layout.shard(partition.partition), build)
+        place = next(place for place in self._layout.places if place.log == partition)
+        owner = Owner(self._shared, place, builder(self._shared, self._pacer, self._fixed, place))
         self._app.feeds[partition] = owner.feed
         self._owners[partition] = (owner, self._spawn(self._run(owner)))
 

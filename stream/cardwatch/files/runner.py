@@ -56,6 +56,8 @@ def run_files(job: Job, settings: Settings, alerts: IO[bytes], progress: Progres
         job.outputs.check(inputs + (folder.files if folder else []))
         if folder:
             settings = settings.model_copy(update={"secret": folder.secret})
+            if not folder.saved:
+                progress.note(f"{job.state} holds no state yet, so every window starts empty.")
         if not is_compiled():
             progress.note("Compiling the scoring kernels. This happens once, and takes some seconds.")
         run = _Run(job, settings, folder.saved if folder else None, progress)

@@ -37,9 +37,11 @@ def test_interleaved_parts_are_put_together_across_any_snapshot(seed):
     assert not assembler.unfinished
 
 
-def test_a_foreign_record_is_damage():
+def test_a_foreign_record_is_damage_unless_it_has_been_given_up():
+    record = SimpleNamespace(offset=7, key=None, value=b"hello", headers=[])
     with pytest.raises(DamagedError):
-        Assembler().entries([SimpleNamespace(key=None, value=b"hello", headers=[])])
+        Assembler(given_up=[6]).entries([record])
+    assert Assembler.from_state({"given_up": [7]}).entries([record]) == []
 
 
 @pytest.mark.parametrize("count", [0, 1, 5000])

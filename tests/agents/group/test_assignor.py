@@ -22,8 +22,8 @@ def rebalance(workers, sizes):
     return owners
 
 
-def worker():
-    return StickyAssignor("transactions", ["labels"])
+def worker(model="learned"):
+    return StickyAssignor("transactions", ["labels"], model)
 
 
 def shards_of(owners, name):
@@ -65,3 +65,13 @@ def test_a_returning_workers_stale_claim_loses():
     before = rebalance({"b": b, "c": c}, {"events": 3})
     after = rebalance({"a": a, "b": b, "c": c}, {"events": 3})
     assert all(set() < shards_of(after, name) <= shards_of(before, name) for name in "bc")
+
+
+def test_each_worker_warns_for_as_long_as_their_models_differ(caplog):
+    workers = {"a": worker(), "b": worker(), "c": worker("fixed 1234")}
+    rebalance(workers, {"events": 3})
+    assert caplog.text.count("different models: fixed 1234, learned.") == 3
+    caplog.clear()
+    del workers["c"]
+    rebalance(workers, {"events": 3})
+    assert not caplog.text

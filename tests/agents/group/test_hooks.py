@@ -21,6 +21,7 @@ from cardwatch.agents.group.feed import Feed
 from cardwatch.agents.publisher import publishing
 from cardwatch.agents.topics import Topic, ensure_topics
 from cardwatch.agents.worker_settings import WorkerSettings
+from cardwatch.engine.model import Model
 from tests.support.records import stored_records
 
 OVERRIDES = {
@@ -86,7 +87,7 @@ def test_an_agent_gets_whole_fetches_from_where_its_feed_stands(kafka, tmp_path,
     hooks.skip_record_wrapping()
 
     async def exercise():
-        app = build_app(settings, Layout(settings, 1), learning=False)
+        app = build_app(settings, Layout(settings, 1), fixed=Model())
         assert isinstance(app, faust.App)
         failures, assignments, arrived = [], asyncio.Queue(), asyncio.Event()
         app.on_failure = failures.append

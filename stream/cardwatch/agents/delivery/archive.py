@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 
 from aiokafka import AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
@@ -9,6 +10,8 @@ from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from cardwatch.agents.delivery.layout import Place
 from cardwatch.agents.delivery.recovery import Replica
 from cardwatch.agents.delivery.snapshots import KIND, Manifest, write_snapshot
+from cardwatch.agents.delivery.transport import Record, send_until_sent
+from cardwatch.errors import CardwatchError
 from cardwatch.storage import Packer, packed_size
 
 log = logging.getLogger(__name__)
@@ -32,10 +35,16 @@ class Archive:
                 await asyncio.to_thread(lambda: packer.copy(KIND, replica.state()))
             return await write_snapshot(self._uploader, place, await asyncio.to_thread(packer.seal), offset)
 
-    async def trim(self, place: Place, older: Manifest) -> None:
+    async def trim(self, place: Place, older: Manifest, dropped: Sequence[Manifest]) -> None:
         """Delete what even the older snapshot doesn't need, chunks that a crash orphaned included."""
-        ends = {place.log: older.offset, place.snapshots: older.first_chunk}
         try:
-            await self._admin.delete_records({part: RecordsToDelete(end) for part, end in ends.items()})
-        except errors.KafkaError as error:
+            await self._admin.delete_records({place.log: RecordsToDelete(older.offset)})
+            try:
+                await self._admin.delete_records({place.snapshots: RecordsToDelete(older.first_chunk)})
+            except errors.PolicyViolationError:
+                # The topic is only compacted, and so frees only what has a tombstone.
+                topic, partition = place.snapshots
+                keys = [key for manifest in dropped for key in manifest.chunks()]
+                await send_until_sent(self._uploader, [Record(topic, None, key, partition) for key in keys])
+        except (errors.KafkaError, CardwatchError) as error:
             log.warning("Could not trim the topics of %s; the next snapshot will: %s", place.name, error)

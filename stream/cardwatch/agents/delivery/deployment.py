@@ -18,6 +18,7 @@ from cardwatch.storage import DamagedError, pack, unpack
 
 log = logging.getLogger(__name__)
 _KIND = "deployment record"
+Found = Mapping[str, TopicInfo | None]  # None for a topic that is gone
 
 
 class Input(msgspec.Struct):
@@ -36,6 +37,7 @@ class Deployment(msgspec.Struct):
     key_fingerprint: str
     internal_ids: dict[str, str]
     inputs: dict[str, Input]
+    window: int | None = None  # where it is not recorded, the snapshots say
 
     def source(self, partition: TopicPartition) -> str:
         """The name under which shards remember this partition's offsets."""
@@ -56,53 +58,83 @@ class Deployment(msgspec.Struct):
             else start
         )
 
-    def check_topics(self, layout: Layout, found: Mapping[str, TopicInfo | None]) -> None:
-        """Refuse if any of these topics is gone (None) or is not the one that was recorded."""
-        for topic in layout.internal_topics:
-            if topic.name not in found:
-                continue
-            info = found[topic.name]
-            if not info or info.id != self.internal_ids[topic.name]:
-                raise refusals.state_lost(layout, f"the topic {topic.name} was deleted or recreated")
-            if info.partitions < topic.partitions:
-                raise refusals.state_lost(
-                    layout, f"the topic {topic.name} needs {topic.partitions} partitions"
-                )
-        for name, known in self.inputs.items():
-            if name in found and (not (info := found[name]) or info.id != known.id):
+    def check_settings(self, layout: Layout, settings: WorkerSettings, key_fingerprint: str) -> None:
+        if settings.shards not in (None, self.shards):
+            raise refusals.shards_changed(layout, settings.shards or 0)
+        if key_fingerprint != self.key_fingerprint:
+            raise refusals.key_changed(layout)
+        if self.window not in (None, settings.window):
+            raise refusals.window_changed(layout, self.window or 0, settings.window)
+
+    def recreated(self, found: Found) -> list[str]:
+        """Those of these internal topics and input topics that are gone, or are not the ones recorded."""
+        ids = self.internal_ids | {name: known.id for name, known in self.inputs.items()}
+        return [name for name, info in found.items() if name in ids and (not info or info.id != ids[name])]
+
+    def check_topics(self, layout: Layout, found: Found) -> None:
+        recreated = self.recreated(found)
+        if layout.deployment in recreated:
+            raise refusals.record_lost(layout, f"the topic {layout.deployment} was deleted or recreated")
+        for name in self.internal_ids:
+            if name in recreated:
+                raise refusals.state_lost(layout, f"the topic {name} was deleted or recreated")
+        for name, info in found.items():
+            if name in recreated:
                 raise refusals.input_recreated(name)
+            if info is None:
+                raise refusals.output_deleted(name)
+
+    async def revise(self, settings: WorkerSettings, **changes: object) -> None:
+        await _record(settings, msgspec.structs.replace(self, revision=self.revision + 1, **changes))
 
 
 async def settle(settings: WorkerSettings, key_fingerprint: str, accept_loss: bool) -> Deployment:
-    """Create what is missing, and return the deployment's record, or refuse."""
+    """Create what is missing, and return the deployment's record, or refuse.
+
+    With `accept_loss`, recreated internal topics are left for `salvage`.
+    """
     found = await prepare(settings, worker_topics(settings))
     layout = Layout(settings, found[Layout(settings, 0).events].partitions)
     async with open_reader(settings, group=layout.group) as reader:
         survey = _Survey(settings, layout, found, reader)
         while True:
-            recorded = await survey.recorded()
+            recorded = await read_deployment(reader, layout)
             if recorded is None:
-                wanted = await survey.first_record(key_fingerprint, accept_loss)
-                if wanted is None:
-                    continue
-            else:
-                layout = Layout(settings, recorded.shards)
-                if settings.shards not in (None, recorded.shards):
-                    raise refusals.shards_changed(layout, settings.shards or 0)
-                if key_fingerprint != recorded.key_fingerprint:
-                    raise refusals.key_changed(layout)
-                recorded.check_topics(
-                    layout, {topic.name: found[topic.name] for topic in layout.internal_topics}
-                )
-                inputs = recorded.inputs | await survey.revised_inputs(recorded, accept_loss)
-                if inputs == recorded.inputs:
-                    recorded.check_topics(layout, found)
-                    return recorded
-                wanted = msgspec.structs.replace(recorded, revision=recorded.revision + 1, inputs=inputs)
-            # Under a key of its own, so that compaction keeps the first of two rivals.
-            value = pack(_KIND, msgspec.to_builtins(wanted))
-            async with open_producer(settings) as producer:
-                await send_until_sent(producer, [Record(layout.deployment, value, uuid.uuid4().bytes, 0)])
+                if first := await survey.first_record(key_fingerprint, accept_loss):
+                    await _record(settings, first)
+                continue
+            layout = Layout(settings, recorded.shards)
+            recorded.check_settings(layout, settings, key_fingerprint)
+            for topic in layout.internal_topics:
+                if found[topic.name].partitions < topic.partitions:
+                    raise refusals.too_few_partitions(layout, topic)
+            if not accept_loss:
+                recorded.check_topics(layout, found)
+            inputs = recorded.inputs | await survey.revised_inputs(recorded, accept_loss)
+            if inputs == recorded.inputs:
+                return recorded
+            await recorded.revise(settings, inputs=inputs)
+
+
+async def read_deployment(reader: Reader, layout: Layout) -> Deployment | None:
+    partition = TopicPartition(layout.deployment, 0)
+    bounds = await reader.bounds(partition)
+    try:
+        records = [
+            msgspec.convert(unpack(_KIND, record.value or b""), Deployment)
+            async for records in reader.read(partition, bounds.start, bounds.stop)
+            for record in records
+        ]
+    except DamagedError as error:
+        raise refusals.record_lost(layout, f"in {partition.topic}, {error}") from None
+    return max(records, key=lambda record: record.revision, default=None)
+
+
+async def _record(settings: WorkerSettings, deployment: Deployment) -> None:
+    """Under a key of its own, so that compaction keeps the first of two rivals."""
+    topic, value = Layout(settings, 0).deployment, pack(_KIND, msgspec.to_builtins(deployment))
+    async with open_producer(settings) as producer:
+        await send_until_sent(producer, [Record(topic, value, uuid.uuid4().bytes, 0)])
 
 
 class _Survey:
@@ -111,31 +143,18 @@ class _Survey:
     def __init__(
         self, settings: WorkerSettings, layout: Layout, found: Mapping[str, TopicInfo], reader: Reader
     ) -> None:
-        self._layout, self._found, self._reader = layout, found, reader
+        self._layout, self._found, self._reader, self._window = layout, found, reader, settings.window
         self._inputs = [settings.topic(role) for role in INPUTS]
-
-    async def recorded(self) -> Deployment | None:
-        partition = TopicPartition(self._layout.deployment, 0)
-        bounds = await self._reader.bounds(partition)
-        try:
-            records = [
-                msgspec.convert(unpack(_KIND, record.value or b""), Deployment)
-                async for records in self._reader.read(partition, bounds.start, bounds.stop)
-                for record in records
-            ]
-        except DamagedError as error:
-            raise refusals.state_lost(self._layout, f"in {partition.topic}, {error}") from None
-        return max(records, key=lambda record: record.revision, default=None)
 
     async def first_record(self, key_fingerprint: str, accept_loss: bool) -> Deployment | None:
         """None if another worker has written one meanwhile."""
         layout, consumer = self._layout, self._reader.consumer
         written = await consumer.end_offsets(self._partitions(layout.events, layout.checkpoints))
         committed = await committed_offsets(consumer, self._partitions(*self._inputs))
-        if await self.recorded():
+        if await read_deployment(self._reader, layout):
             return None
         if any(written.values()):
-            raise refusals.state_lost(layout, f"the topic {layout.deployment} was deleted or recreated")
+            raise refusals.record_lost(layout, f"the topic {layout.deployment} was deleted or recreated")
         if committed and not accept_loss:
             raise refusals.state_deleted(layout)
         if committed:
@@ -143,7 +162,7 @@ class _Survey:
         offsets = {partition: position.offset for partition, position in committed.items()}
         inputs = {name: await self._input(name, 0, offsets) for name in self._inputs}
         ids = {topic.name: self._found[topic.name].id for topic in layout.internal_topics}
-        return Deployment(0, layout.shards, key_fingerprint, ids, inputs)
+        return Deployment(0, layout.shards, key_fingerprint, ids, inputs, self._window)
 
     async def revised_inputs(self, recorded: Deployment, accept_loss: bool) -> dict[str, Input]:
         revised = {}
@@ -166,7 +185,7 @@ class _Survey:
         moves = [revised.starts[partition.partition] - offset for partition, offset in offsets.items()]
         if not any(moves):
             return known
-        log.warning("Loss accepted: passing over %d records of %s.", sum(map(abs, moves)), name)
+        log.warning("Loss accepted: passing over %d records of %s, read or not.", sum(map(abs, moves)), name)
         # In a partition that was cut short, offsets that the shards have seen will be used again.
         revised.era += min(moves) < 0
         return revised

@@ -2,12 +2,15 @@
 
 import struct
 from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Self
 
 from aiokafka import TopicPartition
 
 from cardwatch.agents.delivery.transport import RECORD_BYTES, Record
 from cardwatch.agents.group.feed import Received
-from cardwatch.storage import State, pack, unpack
+from cardwatch.storage import DamagedError, State, pack, unpack
 
 Entry = State  # with a "kind"
 
@@ -32,11 +35,16 @@ def split_records(logs: Iterable[TopicPartition], entry: Entry, writer: str) -> 
     ]
 
 
+@dataclass
 class Assembler:
-    """Turns records back into entries. `unfinished` belongs in a snapshot, which may fall between parts."""
+    """Turns records back into entries. Its fields belong in a snapshot, which may fall between parts."""
 
-    def __init__(self, unfinished: dict[str, list[bytes]] | None = None) -> None:
-        self.unfinished = unfinished or {}
+    unfinished: dict[str, list[bytes]] = field(default_factory=dict)
+    given_up: list[int] = field(default_factory=list)  # offsets of damaged entries whose loss was accepted
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls(**{name: deepcopy(state[name]) for name in ("unfinished", "given_up") if name in state})
 
     def entries(self, records: Iterable[Received]) -> list[Entry]:
         entries = []
@@ -49,5 +57,9 @@ class Assembler:
                 if number < count:
                     continue
                 data = b"".join(self.unfinished.pop(writer))
-            entries.append(unpack(_KIND, data))
+            try:
+                entries.append(unpack(_KIND, data))
+            except DamagedError:
+                if record.offset not in self.given_up:
+                    raise
         return entries

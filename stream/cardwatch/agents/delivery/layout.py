@@ -48,6 +48,10 @@ class Layout:
         return self._place(f"shard-{number}", number, self.logs[number], number)
 
     @property
+    def places(self) -> list[Place]:
+        return [*map(self.shard, range(self.shards)), self.learner]
+
+    @property
     def internal_topics(self) -> list[Topic]:
         trimming = ("READ", "WRITE", "DELETE")
         return [

@@ -15,7 +15,7 @@ from cardwatch.agents.delivery.layout import Layout, Place
 from cardwatch.agents.delivery.processor import Outbox
 from cardwatch.agents.delivery.recovery import Build, Replica, recover
 from cardwatch.agents.delivery.snapshots import Checkpoint, Manifest
-from cardwatch.agents.delivery.transport import commit, open_producer, open_reader
+from cardwatch.agents.delivery.transport import commit, open_reader, take_over
 from cardwatch.agents.group.feed import Feed, nap
 from cardwatch.agents.worker_settings import WorkerSettings
 from cardwatch.metrics.recorder import Metrics
@@ -23,8 +23,6 @@ from cardwatch.storage import DamagedError
 
 log = logging.getLogger(__name__)
 
-# An open transaction holds up the readers of its partitions, so a dead worker's must not last long.
-_TRANSACTION_TIMEOUT_MS = 10_000
 # Work that nobody is waiting for shares a transaction with what follows it.
 _COMMIT_SECONDS = 0.1
 _SHOW_SECONDS = 0.5
@@ -66,12 +64,7 @@ class Owner:
     async def run(self) -> None:
         settings, layout, started = self._shared.settings, self._shared.layout, time.monotonic()
         self._pulse()
-        async with open_producer(
-            settings,
-            transactional_id=self.place.transactional_id,
-            transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
-            retry_backoff_ms=20,
-        ) as producer:
+        async with take_over(settings, self.place.transactional_id) as producer:
             async with open_reader(settings, self._pulse) as reader:
                 replica = await recover(reader, layout, self.place, self._build)
             if self._stopping:
@@ -131,7 +124,8 @@ class Owner:
             report()
         if new:
             self._upload, self._saved_at = None, new.time
-            self._trimming = asyncio.create_task(self._shared.archive.trim(self.place, snapshots[-1]))
+            trim = self._shared.archive.trim(self.place, older=snapshots[-1], dropped=snapshots[:-1])
+            self._trimming = asyncio.create_task(trim)
 
     def _snapshot_is_due(self, replica: Replica) -> bool:
         long = replica.unsaved_bytes >= max(_SNAPSHOT_LOG_BYTES, replica.checkpoint.snapshots[-1].size // 4)

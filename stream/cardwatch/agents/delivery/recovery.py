@@ -50,7 +50,7 @@ class Replica:
 
     def state(self) -> State:
         """Use it only while holding `lock`."""
-        return {"processor": self.processor.state(), "unfinished": self.assembler.unfinished}
+        return {"processor": self.processor.state(), **vars(self.assembler)}
 
 
 async def recover(reader: Reader, layout: Layout, place: Place, build: Build) -> Replica:
@@ -69,18 +69,23 @@ async def recover(reader: Reader, layout: Layout, place: Place, build: Build) ->
 
 
 async def _rebuild(reader: Reader, place: Place, checkpoint: Checkpoint, build: Build) -> Replica:
-    snapshots, state = await _load_newest(reader, place, checkpoint.snapshots)
+    snapshots, state = await load_newest(reader, place, checkpoint.snapshots)
     kept = await reader.bounds(place.log)
     if not kept.start <= snapshots[-1].offset <= checkpoint.offset <= kept.stop:
         raise errors.OffsetOutOfRangeError(place.log)
+    return await replay(reader, place, build, state, Checkpoint(checkpoint.offset, snapshots))
+
+
+async def replay(reader: Reader, place: Place, build: Build, state: State, checkpoint: Checkpoint) -> Replica:
+    """Bring the state of the checkpoint's newest snapshot up to its offset."""
     processor = await asyncio.to_thread(build, state.pop("processor", None))
-    replica = Replica(processor, Assembler(state.get("unfinished")), Checkpoint(checkpoint.offset, snapshots))
-    async for records in reader.read(place.log, snapshots[-1].offset, checkpoint.offset):
+    replica = Replica(processor, Assembler.from_state(state), checkpoint)
+    async for records in reader.read(place.log, checkpoint.snapshots[-1].offset, checkpoint.offset):
         await replica.apply(records, None)
     return replica
 
 
-async def _load_newest(
+async def load_newest(
     reader: Reader, place: Place, snapshots: tuple[Manifest, ...]
 ) -> tuple[tuple[Manifest, ...], State]:
     """The newest sound state, and the manifests up to its own."""
@@ -90,4 +95,4 @@ async def _load_newest(
         if len(snapshots) == 1:
             raise DamagedError(f"no snapshot is sound ({error})") from None
         log.warning("Restoring %s from the snapshot before the newest: %s.", place.name, error)
-    return await _load_newest(reader, place, snapshots[:-1])
+    return await load_newest(reader, place, snapshots[:-1])

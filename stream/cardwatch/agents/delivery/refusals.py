@@ -1,35 +1,54 @@
 """Why a worker won't carry on, and what to do. Each of these would otherwise lose or double something."""
 
 from cardwatch.agents.delivery.layout import Layout
+from cardwatch.agents.topics import Topic
 from cardwatch.errors import CardwatchError
 
 _ACCEPT = "start one worker once with --accept-loss"
-
-
-def _afresh(layout: Layout) -> str:
-    topics = ", ".join(topic.name for topic in layout.internal_topics)
-    return (
-        f"To go on with empty windows, stop all workers, delete {topics}, and {_ACCEPT}. "
-        "Or begin again from history under a new --name."
-    )
+_ANEW = "begin again from history under a new --name"
 
 
 def shards_changed(layout: Layout, wanted: int) -> CardwatchError:
     return CardwatchError(
         f"{layout.name} was set up with {layout.shards} shards, not {wanted}, and a customer's window can't "
-        f"move. Start with --shards {layout.shards}, or begin again from history under a new --name."
+        f"move. Start with --shards {layout.shards}, or {_ANEW}."
     )
 
 
 def key_changed(layout: Layout) -> CardwatchError:
     return CardwatchError(
         f"CARDWATCH_SECRET is not the key that {layout.name} was set up with, so every card would get a new "
-        "token and lose its window. Set the original key, or begin again from history under a new --name."
+        f"token and lose its window. Set the original key, or {_ANEW}."
+    )
+
+
+def window_changed(layout: Layout, recorded: int, wanted: int) -> CardwatchError:
+    return CardwatchError(
+        f"{layout.name} keeps windows of {recorded} transactions, and the settings ask for {wanted}: "
+        f"set window = {recorded}, or {_ANEW}."
     )
 
 
 def state_lost(layout: Layout, cause: str) -> CardwatchError:
-    return CardwatchError(f"The state of {layout.name} is incomplete: {cause}. {_afresh(layout)}")
+    return CardwatchError(
+        f"The state of {layout.name} is incomplete: {cause}. To go on with what remains, stop all workers "
+        f"and {_ACCEPT}. Delete no topic: input may be waiting in it."
+    )
+
+
+def too_few_partitions(layout: Layout, topic: Topic) -> CardwatchError:
+    return CardwatchError(
+        f"The topic {topic.name} has too few partitions: it needs {topic.partitions}. Stop all workers, "
+        f"delete it, and {_ACCEPT} --shards {layout.shards}."
+    )
+
+
+def record_lost(layout: Layout, cause: str) -> CardwatchError:
+    topics = ", ".join(topic.name for topic in layout.internal_topics)
+    return CardwatchError(
+        f"The state of {layout.name} can't be checked: {cause}. To go on with empty windows, stop all "
+        f"workers, delete {topics}, and {_ACCEPT}. Or {_ANEW}."
+    )
 
 
 def state_deleted(layout: Layout) -> CardwatchError:
@@ -50,6 +69,13 @@ def input_recreated(topic: str) -> CardwatchError:
 def input_expired(topic: str, partition: int, offset: int) -> CardwatchError:
     return CardwatchError(
         f"The next record of {topic} partition {partition}, at offset {offset}, is gone: it expired unread, "
-        "or the topic was cut short or recreated. To keep every window and go on with what remains, "
-        f"{_ACCEPT}. A longer retention.ms gives workers more time."
+        "the topic was cut short, or the group's offsets were lost after it was read. To keep every window "
+        f"and go on with what remains, {_ACCEPT}. A longer retention.ms gives workers more time."
+    )
+
+
+def output_deleted(topic: str) -> CardwatchError:
+    return CardwatchError(
+        f"The topic {topic} was deleted, with all that it held. Start the worker again: it will create the "
+        "topic and publish what has been waiting."
     )

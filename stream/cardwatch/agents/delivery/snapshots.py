@@ -13,6 +13,7 @@ from cramjam import DecompressionError, snappy
 from cardwatch.agents.delivery.layout import Place
 from cardwatch.agents.delivery.transport import RECORD_BYTES, Reader, Record, send_until_sent
 from cardwatch.agents.group.feed import Received
+from cardwatch.errors import CardwatchError
 from cardwatch.storage import DamagedError, State, pack, unpack
 
 KIND = "snapshot"
@@ -27,6 +28,10 @@ class Manifest(msgspec.Struct, frozen=True):
     first_chunk: int = 0  # offsets in the snapshots topic
     last_chunk: int = 0
     time: float = 0
+
+    def chunks(self) -> dict[bytes, int]:
+        """Each chunk's key, and where it starts in the snapshot."""
+        return {f"{self.id}/{start}".encode(): start for start in range(0, self.size, RECORD_BYTES)}
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
@@ -57,21 +62,22 @@ async def read_checkpoint(reader: Reader, place: Place) -> Checkpoint:
 
 async def write_snapshot(producer: AIOKafkaProducer, place: Place, data: memoryview, offset: int) -> Manifest:
     """Upload it under a fresh id. It counts for nothing until a checkpoint holds its manifest."""
-    name = uuid.uuid4().hex
+    manifest = Manifest(offset, uuid.uuid4().hex, len(data))
     topic, partition = place.snapshots
     offsets = []
-    for start in range(0, len(data), RECORD_BYTES):
+    for key, start in manifest.chunks().items():
         # On a thread: the producer's own compression would hold up the event loop.
         chunk = await asyncio.to_thread(snappy.compress_raw, data[start : start + RECORD_BYTES])
-        record = Record(topic, bytes(chunk), f"{name}/{start}".encode(), partition)
-        offsets += await send_until_sent(producer, [record])
-    return Manifest(offset, name, len(data), offsets[0], offsets[-1], time.time())
+        offsets += await send_until_sent(producer, [Record(topic, bytes(chunk), key, partition)])
+    return msgspec.structs.replace(manifest, first_chunk=offsets[0], last_chunk=offsets[-1], time=time.time())
 
 
 async def read_snapshot(reader: Reader, place: Place, manifest: Manifest) -> State:
     """Raises `DamagedError` if any chunk is missing or altered."""
+    if manifest.last_chunk not in await reader.bounds(place.snapshots):
+        raise DamagedError("this snapshot's chunks were deleted")
     data = np.zeros(manifest.size, np.uint8).data
-    starts = {f"{manifest.id}/{start}".encode(): start for start in range(0, manifest.size, RECORD_BYTES)}
+    starts = manifest.chunks()
 
     def fill(records: list[Received]) -> None:
         for record in records:
@@ -81,8 +87,9 @@ async def read_snapshot(reader: Reader, place: Place, manifest: Manifest) -> Sta
     try:
         async for records in reader.read(place.snapshots, manifest.first_chunk, manifest.last_chunk + 1):
             await asyncio.to_thread(fill, records)
+        return await asyncio.to_thread(unpack, KIND, cast(bytes, data))
     except errors.OffsetOutOfRangeError:
         raise DamagedError("this snapshot's chunks were deleted") from None
-    except DecompressionError:
-        raise DamagedError("a chunk of this snapshot is damaged") from None
-    return await asyncio.to_thread(unpack, KIND, cast(bytes, data))
+    # Even a later format version is damage here: the checkpoint that names it would have one too.
+    except (DecompressionError, CardwatchError):
+        raise DamagedError("a chunk of this snapshot is damaged or missing") from None

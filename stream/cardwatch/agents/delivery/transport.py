@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from cardwatch.errors import CardwatchError
 # Half of what a broker accepts by default.
 RECORD_BYTES = 512 * 1024
 RETRY_SECONDS = 0.1
+# An open transaction holds up the readers of its partitions, so a dead worker's must not last long.
+_TRANSACTION_TIMEOUT_MS = 10_000
 
 # The broker no longer trusts this producer: another has its id, or its transaction timed out.
 _DISOWNED = (
@@ -35,7 +37,7 @@ class Record(NamedTuple):
     """A record for Kafka. Without a partition, its key chooses one."""
 
     topic: str
-    value: bytes
+    value: bytes | None
     key: bytes | None = None
     partition: int | None = None
     headers: list[tuple[str, bytes]] | None = None
@@ -66,12 +68,19 @@ async def _started(client: Any) -> AsyncIterator[Any]:
 
 @asynccontextmanager
 async def open_producer(settings: KafkaSettings, **options: Any) -> AsyncIterator[AIOKafkaProducer]:
-    """With a `transactional_id`, starting fences its earlier holder and settles their transaction."""
     producer = AIOKafkaProducer(
         **client_options(settings), acks="all", max_batch_size=RECORD_BYTES // 2, **options
     )
     async with _started(producer):
         yield producer
+
+
+def take_over(
+    settings: KafkaSettings, transactional_id: str
+) -> AbstractAsyncContextManager[AIOKafkaProducer]:
+    """A transactional producer. Starting it fences the id's earlier holder and settles their transaction."""
+    timing = {"transaction_timeout_ms": _TRANSACTION_TIMEOUT_MS, "retry_backoff_ms": 20}
+    return open_producer(settings, transactional_id=transactional_id, **timing)
 
 
 async def send(producer: AIOKafkaProducer, records: Sequence[Record]) -> list[int]:

@@ -1,5 +1,6 @@
 """Divides each topic evenly among the workers, and moves as few partitions as that allows."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -7,12 +8,15 @@ import msgspec
 from aiokafka.cluster import ClusterMetadata
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 
+log = logging.getLogger(__name__)
+
 
 class Claim(msgspec.Struct):
     """What a worker was last given. One that has missed a round loses to those that have not."""
 
     round: int = 0
     partitions: dict[str, list[int]] = {}
+    models: list[str] = []  # from a worker, what it scores with; to it, what all of them do
 
 
 def divide(count: int, held: Mapping[str, Sequence[int]], load: Mapping[str, int]) -> dict[str, list[int]]:
@@ -37,21 +41,29 @@ class StickyAssignor:
 
     name = "cardwatch-1"
 
-    def __init__(self, leader: str, followers: Iterable[str]) -> None:
-        self._leader, self._followers = leader, set(followers)
+    def __init__(self, leader: str, followers: Iterable[str], model: str) -> None:
+        self._leader, self._followers, self._model = leader, set(followers), model
         self._claim = Claim()
 
     def metadata(self, topics: Iterable[str]) -> ConsumerProtocolMemberMetadata:
-        return ConsumerProtocolMemberMetadata(0, sorted(topics), msgspec.json.encode(self._claim))
+        claim = msgspec.structs.replace(self._claim, models=[self._model])
+        return ConsumerProtocolMemberMetadata(0, sorted(topics), msgspec.json.encode(claim))
 
     def on_assignment(self, assignment: ConsumerProtocolMemberAssignment) -> None:
         self._claim = msgspec.json.decode(assignment.user_data, type=Claim)
+        # No refusal, since changing --model one worker at a time passes through this.
+        if len(self._claim.models) > 1:
+            log.warning(
+                "The workers score with different models: %s. Give them all the same --model, or none.",
+                ", ".join(self._claim.models),
+            )
 
     def assign(
         self, cluster: ClusterMetadata, members: Mapping[str, ConsumerProtocolMemberMetadata]
     ) -> dict[str, ConsumerProtocolMemberAssignment]:
         old = {name: msgspec.json.decode(member.user_data, type=Claim) for name, member in members.items()}
-        new = {name: Claim(1 + max(claim.round for claim in old.values())) for name in members}
+        models = sorted({model for claim in old.values() for model in claim.models})
+        new = {name: Claim(1 + max(claim.round for claim in old.values()), {}, models) for name in members}
         topics = {topic for member in members.values() for topic in member.subscription}
         sizes = {topic: len(cluster.partitions_for_topic(topic) or ()) for topic in topics}
         load: Counter[str] = Counter()
