@@ -27,8 +27,9 @@ test: install
 
 # The fault suite for long, with random timing.
 FAULTS ?= 200
+BROKERS ?= 1
 chaos: install
-	$(BIN)/python -m tests.agents.faults.chaos --faults $(FAULTS)
+	$(BIN)/python -m tests.agents.faults.chaos --faults $(FAULTS) --brokers $(BROKERS)
 
 schemas: install
 	$(BIN)/python -m devtools.schemas

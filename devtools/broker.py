@@ -1,4 +1,4 @@
-"""A real, single-node Apache Kafka on loopback. `python -m devtools.broker` runs it until interrupted."""
+"""A real Apache Kafka on loopback. `python -m devtools.broker` runs it until interrupted."""
 
 import argparse
 import base64
@@ -14,8 +14,8 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -83,7 +83,7 @@ class Broker:
     """Use it as a context manager, or call `start` and `close`. Its data and ports outlive a restart.
 
     `properties` are added to Kafka's configuration. `listeners` maps the names of extra listeners to
-    their security protocols; `address_of` gives their addresses.
+    their security protocols; `address_of` gives their addresses. `another` adds a node to its cluster.
     """
 
     def __init__(
@@ -99,6 +99,7 @@ class Broker:
         self._java = [require("java"), *java_options, "-cp", f"{kafka_jars()}/*"]
         self._process: subprocess.Popen[bytes] | None = None
         self.address = self.address_of("PLAINTEXT")
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         self.folder = Path(tempfile.mkdtemp(prefix="cardwatch-kafka-"))
         self.log = self.folder / "broker.log"
         endpoints = {name: f"{name}://{self.address_of(name)}" for name in protocols}
@@ -120,6 +121,18 @@ class Broker:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def another(self, node_id: int) -> "Broker":
+        """A further node, not yet started. This one stays the only controller."""
+        node = Broker()
+        node.cluster_id = self.cluster_id
+        node.properties = self.properties | {
+            "process.roles": "broker",
+            "node.id": node_id,
+            "log.dirs": node.properties["log.dirs"],
+            "listeners": f"PLAINTEXT://{node.address}",
+        }
+        return node
 
     def address_of(self, listener: str) -> str:
         return f"{HOST}:{self._ports[listener]}"
@@ -185,13 +198,26 @@ class Broker:
         return folder
 
     def _format(self, config: Path) -> None:
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        command = [*self._java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", config]
+        options = [f"--cluster-id={self.cluster_id}", "-c", str(config)]
+        command = [*self._java, "kafka.tools.StorageTool", "format", *options]
         result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode:
             raise RuntimeError(
                 f"Kafka, which needs Java 17 or later, did not start:\n{result.stderr[-4000:]}"
             )
+
+
+@contextmanager
+def cluster_of(count: int, replicas: int) -> Iterator[list[Broker]]:
+    """Running nodes. Each topic has this many replicas, of which a write may miss one."""
+    factors = ("default", "offsets.topic", "transaction.state.log")
+    properties = {f"{name}.replication.factor": replicas for name in factors}
+    properties |= dict.fromkeys(
+        ("min.insync.replicas", "transaction.state.log.min.isr"), max(replicas - 1, 1)
+    )
+    with ExitStack() as stack:
+        first = stack.enter_context(Broker(properties))
+        yield [first, *(stack.enter_context(first.another(node_id)) for node_id in range(2, count + 1))]
 
 
 _LOGGING = (

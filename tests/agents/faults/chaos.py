@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cardwatch.agents.settings import KafkaSettings
 from cardwatch.agents.topics import admin_client
-from devtools.broker import Broker
+from devtools.broker import cluster_of
 from devtools.workers import wait_for
 from tests.support.trial import Trial
 
@@ -22,8 +22,8 @@ STALL_SECONDS = 12
 class Chaos:
     """Each fault returns once it has happened. The next may strike while the workers still recover."""
 
-    def __init__(self, trial, broker, rng):
-        self.trial, self.broker, self.rng = trial, broker, rng
+    def __init__(self, trial, brokers, rng):
+        self.trial, self.brokers, self.rng = trial, brokers, rng
         self.doomed = set()
 
     def strike(self):
@@ -41,7 +41,7 @@ class Chaos:
             "stuck agent": (1, lambda: self.spring("hang-an-agent", 3)),
             "refused alert": (2, self.refuse_alerts),
             "partitions added": (2, self.add_partitions),
-            "broker killed": (3, self.kill_broker),
+            "broker killed": (3 * len(self.brokers), self.kill_broker),
         }
         (name,) = self.rng.choices(list(faults), [weight for weight, _ in faults.values()])
         time.sleep(self.rng.uniform(0, 0.6))
@@ -120,17 +120,20 @@ class Chaos:
     def kill_broker(self):
         """A worker that can't reach Kafka at start-up says so and ends, so let those start first."""
         wait_for(lambda: all("This worker has" in worker.log for worker in self.trial.running), "all to join")
-        self.broker.kill()
-        time.sleep(self.rng.uniform(0, 3))
-        self.broker.start()
+        victim = self.rng.choice(self.brokers)
+        victim.kill()
+        # In a cluster, at times for long enough that its partitions get new leaders.
+        time.sleep(self.rng.uniform(0, 3 * len(self.brokers)))
+        victim.start()
 
 
-def run_round(broker, faults, learning, rng):
+def run_round(brokers, faults, learning, rng):
     """A fresh deployment, struck under load and then compared with an undisturbed run."""
-    kafka = KafkaSettings(brokers=broker.address, name=f"chaos-{uuid.uuid4().hex[:8]}")
+    addresses = ",".join(broker.address for broker in brokers)
+    kafka = KafkaSettings(brokers=addresses, name=f"chaos-{uuid.uuid4().hex[:8]}")
     seed = rng.randrange(2**32)
     with tempfile.TemporaryDirectory() as folder, Trial(kafka, Path(folder), learning, seed) as trial:
-        chaos = Chaos(trial, broker, rng)
+        chaos = Chaos(trial, brokers, rng)
         chaos.tend()
         with trial.flowing():
             struck = Counter(chaos.strike() for _ in range(faults))
@@ -142,15 +145,16 @@ def run_round(broker, faults, learning, rng):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--brokers", type=int, default=1)
     parser.add_argument("--seed", type=int, default=random.randrange(2**32))
     arguments = parser.parse_args()
     print(f"Seed {arguments.seed}", flush=True)
     rng, total, started = random.Random(arguments.seed), Counter(), time.monotonic()
-    with Broker() as broker:
+    with cluster_of(arguments.brokers, replicas=arguments.brokers) as brokers:
         for number, done in enumerate(range(0, arguments.faults, FAULTS_A_ROUND)):
             learning = number % 2 == 1
             struck, sent, alerts = run_round(
-                broker, min(FAULTS_A_ROUND, arguments.faults - done), learning, rng
+                brokers, min(FAULTS_A_ROUND, arguments.faults - done), learning, rng
             )
             total += struck
             print(
