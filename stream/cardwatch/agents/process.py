@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 FAULT, REFUSED, STALLED = 1, 2, 3  # exit statuses
 _TICK_SECONDS = 0.1
 _SHUTDOWN_SECONDS = 5
+# A broker that is frozen or cut off gives no error for a long time.
+_SILENCE_SECONDS = 4
 
 
 class Process:
@@ -38,6 +40,7 @@ class Process:
         self.registry = CollectorRegistry()
         self.watchdog = Watchdog(settings.stall_seconds)
         self.broker_reachable = True
+        self.silent_seconds = 0.0  # since the last word on that
         self.unready: Callable[[], str | None] = lambda: "starting"
         self.status: int | None = None  # set once the process is to end
         self.in_group = False
@@ -48,6 +51,13 @@ class Process:
         if self.status is None:
             self.status = status
             log.log(logging.ERROR if status else logging.INFO, "%s", reason)
+
+    def note_kafka(self, reachable: bool) -> None:
+        if self.broker_reachable and not reachable:
+            log.warning("Kafka is unreachable, in whole or in part. Work will resume when it is back.")
+        elif reachable and not self.broker_reachable:
+            log.info("Kafka is back.")
+        self.broker_reachable, self.silent_seconds = reachable, 0
 
     def fail(self, error: BaseException) -> None:
         from cardwatch.agents.connection import explain
@@ -93,6 +103,10 @@ def run_worker(settings: WorkerSettings, model: Path | None, accept_loss: bool) 
     process.spawn("worker", serve)
     while process.status is None:
         time.sleep(_TICK_SECONDS)
+        if process.in_group:
+            process.silent_seconds += _TICK_SECONDS
+            if process.silent_seconds > _SILENCE_SECONDS:
+                process.note_kafka(reachable=False)
         why = process.unready() if process.broker_reachable else "Kafka is unreachable"
         server.set_unready(why) if why else server.set_ready()
         if not process.broker_reachable:

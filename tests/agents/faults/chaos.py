@@ -42,6 +42,7 @@ class Chaos:
             "refused alert": (2, self.refuse_alerts),
             "partitions added": (2, self.add_partitions),
             "broker killed": (3 * len(self.brokers), self.kill_broker),
+            "broker frozen": (len(self.brokers), self.freeze_broker),
         }
         (name,) = self.rng.choices(list(faults), [weight for weight, _ in faults.values()])
         time.sleep(self.rng.uniform(0, 0.6))
@@ -117,10 +118,17 @@ class Chaos:
         with admin_client(self.trial.settings) as admin:
             admin.create_partitions({topic: len(self.trial.offsets(topic)) + 1})
 
-    def kill_broker(self):
+    def some_broker(self):
         """A worker that can't reach Kafka at start-up says so and ends, so let those start first."""
         wait_for(lambda: all("This worker has" in worker.log for worker in self.trial.running), "all to join")
-        victim = self.rng.choice(self.brokers)
+        return self.rng.choice(self.brokers)
+
+    def freeze_broker(self):
+        with self.some_broker().frozen():
+            time.sleep(self.rng.uniform(1, STALL_SECONDS + 3))
+
+    def kill_broker(self):
+        victim = self.some_broker()
         victim.kill()
         # In a cluster, at times for long enough that its partitions get new leaders.
         time.sleep(self.rng.uniform(0, 3 * len(self.brokers)))

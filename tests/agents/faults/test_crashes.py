@@ -116,6 +116,20 @@ def test_a_worker_that_freezes_while_restoring_rejoins(trial):
     trial.verify()
 
 
+def test_a_frozen_broker_is_soon_noticed_and_waited_out(trial_with, broker):
+    trial = trial_with(stall_seconds=8)
+    worker = trial.start()
+    trial.settled()
+    with trial.flowing():
+        worker.progress()
+        with broker.frozen():
+            time.sleep(10)
+            assert worker.get("/readyz") == (503, "Kafka is unreachable\n")
+        trial.settled(worker)
+        worker.progress()
+    trial.verify()
+
+
 @both_modes
 def test_work_resumes_after_a_broker_crash(trial_with, broker, learning):
     # The outage is longer than stall_seconds too: the watchdog must not take it for a stall.
