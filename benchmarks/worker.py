@@ -14,7 +14,6 @@ from benchmarks.cluster import SCORED, cluster_on, full_speed_broker
 from cardwatch.agents.topics import Topic, ensure_topics
 from cardwatch.simulate.traffic import Simulator
 from devtools.broker import CACHE
-from devtools.workers import wait_for
 
 PEERS = Path(__file__).with_name("peers").resolve()
 QUIX = "quixstreams==3.28.1"
@@ -48,7 +47,10 @@ def beside_peers(broker, transactions):
         cluster.send(transactions)
         worker = cluster.start()
         started, before, cpu = time.perf_counter(), worker.metric(SCORED), worker.metric(CPU)
-        wait_for(lambda: worker.metric(SCORED) == len(transactions), "the backlog")
+        while (left := len(transactions) - worker.metric(SCORED)) > 0:
+            assert worker.status is None, worker.log
+            # Each scrape takes some of the worker's time, so they are frequent only near the end.
+            time.sleep(max(left / 500_000, 0.05))
         count = len(transactions) - before
         ours, cpu = count / (time.perf_counter() - started), worker.metric(CPU) - cpu
         cluster.stop()

@@ -1,6 +1,9 @@
 """One field's values across a batch, in the bulk forms that the scans and numpy read."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -8,6 +11,7 @@ import numpy as np
 from cardwatch.records.events import SEPARATOR
 
 UNUSUAL_TEXT = "\x00"  # stands for a value that only `Rules` can judge
+_NOT_NUMBERS = {str, type(None)}
 
 
 class Column:
@@ -49,15 +53,13 @@ class Column:
 
     def distinct(self) -> tuple[Sequence[Any], np.ndarray]:
         """The different values, and each row's position among them."""
-        kinds = set(map(type, self.values)) - {str, type(None)}
-        if len(kinds) > 1 or not kinds <= {
-            int,
-            bool,
-            float,
-        }:  # unhashable, or equal across types as 1 and True are
-            return self.values, np.arange(len(self.values))
-        places = {value: place for place, value in enumerate(dict.fromkeys(self.values))}
-        return list(places), np.fromiter(map(places.__getitem__, self.values), np.intp, len(self.values))
+        places: dict[Any, int] = defaultdict(count().__next__)
+        with suppress(TypeError):  # an unhashable value
+            found = np.fromiter(map(places.__getitem__, self.values), np.intp, len(self.values))
+            # Numbers of different types can be equal, as 1 and True are.
+            if set(map(type, places)) <= _NOT_NUMBERS or len(set(map(type, self.values)) - _NOT_NUMBERS) == 1:
+                return list(places), found
+        return self.values, np.arange(len(self.values))
 
 
 def _text(value: object) -> str:

@@ -98,14 +98,13 @@ class Events:
 
     @classmethod
     def concat(cls, parts: Sequence["Events"]) -> Self:
-        parts = [part.compact() for part in parts]
         rows = np.empty(sum(map(len, parts)), EVENT)
+        texts = []
         row = byte = 0
         for part in parts:
-            rows[row : row + len(part)] = part.rows
-            rows["text_start"][row : row + len(part)] += byte
-            row, byte = row + len(part), byte + len(part.text)
-        return cls(rows, b"".join(part.text for part in parts))
+            texts.append(_copy_rows(part.rows, part.text, rows[row : row + len(part)], byte))
+            row, byte = row + len(part), byte + len(texts[-1])
+        return cls(rows, b"".join(texts))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -125,8 +124,7 @@ class Events:
 
     def compact(self) -> "Events":
         """A copy that holds only its own rows' text."""
-        rows = self.rows.copy()
-        return Events(rows, _gather_text(rows, self.text).tobytes())
+        return self.concat([self])
 
     def state(self) -> State:
         own = self.compact()
@@ -176,14 +174,17 @@ def _fill_keys(rows: np.ndarray, text: bytes) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _gather_text(rows: np.ndarray, text: bytes) -> np.ndarray:
+def _copy_rows(rows: np.ndarray, text: bytes, copies: np.ndarray, first_byte: int) -> np.ndarray:
+    """Returns the rows' own text. The copies expect to find it at `first_byte`."""
     size = 0
     for row in rows:
         size += row.text_size + 1
     gathered = np.empty(size, np.uint8)
     position = 0
-    for row in rows:
-        start, row.text_start = row.text_start, position
+    for number, row in enumerate(rows):
+        copies[number] = row
+        copies[number].text_start = first_byte + position
+        start = row.text_start
         for offset in range(row.text_size + 1):
             gathered[position + offset] = text[start + offset]
         position += row.text_size + 1
