@@ -102,7 +102,7 @@ class Events:
         texts = []
         row = byte = 0
         for part in parts:
-            texts.append(_copy_rows(part.rows, part.text, rows[row : row + len(part)], byte))
+            texts.append(_copy_rows(part.rows, part.text, rows[row : row + len(part)], byte).data)
             row, byte = row + len(part), byte + len(texts[-1])
         return cls(rows, b"".join(texts))
 
