@@ -48,7 +48,7 @@ async def salvage(
             if not (await _survey(reader, place, (await recorded()).recreated(found))).losses:
                 continue
             async with take_over(settings, place.transactional_id) as producer:
-                # Only now does it stand still.
+                # Again, now that no owner can change it.
                 remains = await _survey(reader, place, (await recorded()).recreated(found))
                 if remains.losses:
                     log.warning("Loss accepted for %s: %s.", place.name, "; ".join(remains.losses))
