@@ -62,14 +62,15 @@ def packed_size(kind: str, state: State) -> int:
 def _body(kind: str, state: State) -> list[memoryview]:
     """The header, and then the arrays' own memory."""
     buffers: list[memoryview] = []
-    starts = [0]
+    start = 0
 
     def describe(value: Any) -> Any:
+        nonlocal start
         if isinstance(value, np.generic):
             return value.item()
         buffers.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
-        place = (np.lib.format.dtype_to_descr(value.dtype), value.shape, starts[-1])
-        starts.append(starts[-1] + value.nbytes)
+        place = (np.lib.format.dtype_to_descr(value.dtype), value.shape, start)
+        start += value.nbytes
         return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode(place))
 
     header = msgspec.msgpack.encode((kind, state), enc_hook=describe)

@@ -262,9 +262,13 @@ class Trial:
             assert _cards(shards) == _cards([undisturbed])
         else:
             assert self.learner().progress.seen == len(self.sent)
-            scored = sorted(score["transaction_id"] for score in self.published("scores"))
-            assert scored == sorted(json.loads(line)["transaction_id"] for line in self.sent)
+            self.verify_scores()
         return alerts
+
+    def verify_scores(self):
+        """Each transaction that was sent has one record in the scores topic."""
+        scored = sorted(score["transaction_id"] for score in self.published("scores"))
+        assert scored == sorted(json.loads(line)["transaction_id"] for line in self.sent)
 
 
 def _repeats(ids):

@@ -52,9 +52,7 @@ def _one_partition_by_leader(topics: Descriptions) -> dict[int, TopicPartition]:
 
 def _found(topics: Descriptions) -> Found:
     return {
-        topic["name"]: None
-        if topic["error_code"]
-        else TopicInfo(len(topic["partitions"]), str(topic.get("topic_id")))
+        topic["name"]: None if topic["error_code"] else TopicInfo.of(topic)
         for topic in topics
         if topic["error_code"] in (0, UnknownTopicOrPartitionError.errno)
     }

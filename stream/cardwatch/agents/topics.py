@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from kafka import KafkaAdminClient, errors
 
@@ -32,6 +33,10 @@ class TopicInfo:
     partitions: int
     id: str
     new: bool = field(default=False, compare=False)
+
+    @classmethod
+    def of(cls, description: Mapping[str, Any]) -> Self:
+        return cls(len(description["partitions"]), str(description.get("topic_id")))
 
 
 def public_topic(settings: KafkaSettings, role: Role, *operations: str) -> Topic:
@@ -87,7 +92,7 @@ def _describe(admin: KafkaAdminClient, topics: Sequence[Topic]) -> dict[str, Top
             lacking = [operation for operation in topic.operations if operation not in allowed]
         if lacking:
             refused.append(f"{' and '.join(lacking)} on topic {topic.name}")
-        found[topic.name] = TopicInfo(len(answer["partitions"]), str(answer.get("topic_id")))
+        found[topic.name] = TopicInfo.of(answer)
     if refused:
         raise CardwatchError(
             f"Kafka refused access: this user lacks permission to {'; '.join(refused)}. "

@@ -112,9 +112,10 @@ class Worker:
                 self._watchdog.forget(self._router.sources.pop(partition).name)
             del self._app.feeds[partition]
             self._committed.pop(partition, None)
+        places = {place.log: place for place in self._layout.places}
         for partition in sorted(assigned - self._app.feeds.keys()):
-            if partition in (*self._layout.logs, self._layout.learner.log):
-                self._own(partition)
+            if partition in places:
+                self._own(places[partition])
             elif partition.topic in self._deployment.inputs:
                 self._read(partition)
         self._joined = True
@@ -122,11 +123,10 @@ class Worker:
         owned = sorted(owner.place.name for part, (owner, _) in self._owners.items() if part in assigned)
         log.info("This worker has %s.", ", ".join(owned) or "no shard: it stands by")
 
-    def _own(self, partition: TopicPartition) -> None:
-        place = next(place for place in self._layout.places if place.log == partition)
+    def _own(self, place: Place) -> None:
         owner = Owner(self._shared, place, builder(self._shared, self._pacer, self._fixed, place))
-        self._app.feeds[partition] = owner.feed
-        self._owners[partition] = (owner, self._spawn(self._run(owner)))
+        self._app.feeds[place.log] = owner.feed
+        self._owners[place.log] = (owner, self._spawn(self._run(owner)))
 
     async def _run(self, owner: Owner) -> None:
         try:

@@ -29,11 +29,6 @@ def test_another_window_is_refused_before_any_snapshot_exists(trial_with):
     assert "set window = 64" in trial.refusal(window=32)
 
 
-def scored_once(trial):
-    ids = sorted(score["transaction_id"] for score in trial.published("scores"))
-    return ids == sorted(json.loads(line)["transaction_id"] for line in trial.sent)
-
-
 # Each with words of its refusal, and the shards that must come through it whole.
 DAMAGE = {
     "snapshots expired": (lambda t: t.expire(t.layout.snapshots, 0), "no snapshot is sound", [1, 2]),
@@ -67,7 +62,7 @@ def test_damaged_state_is_refused_and_accepting_that_loses_no_waiting_input(tria
     trial.send(1000)
     trial.start()
     trial.finish()
-    assert scored_once(trial)
+    trial.verify_scores()
     counts = [shard.transactions for shard in trial.shards()]
     customers = [json.loads(line)["customer_id"] for line in trial.sent]
     routed = Counter(key_of(customer) % 3 for customer in customers)
