@@ -14,6 +14,7 @@ from benchmarks.cluster import SCORED, cluster_on, full_speed_broker
 from cardwatch.agents.topics import Topic, ensure_topics
 from cardwatch.simulate.traffic import Simulator
 from devtools.broker import CACHE
+from devtools.workers import PATIENCE_SECONDS
 
 PEERS = Path(__file__).with_name("peers").resolve()
 QUIX = "quixstreams==3.28.1"
@@ -48,9 +49,10 @@ def beside_peers(broker, transactions):
         worker = cluster.start()
         started, before, cpu = time.perf_counter(), worker.metric(SCORED), worker.metric(CPU)
         while (left := len(transactions) - worker.metric(SCORED)) > 0:
-            assert worker.status is None, worker.log
+            assert time.perf_counter() - started < PATIENCE_SECONDS, worker.log
             # Each scrape takes some of the worker's time, so they are frequent only near the end.
             time.sleep(max(left / 500_000, 0.05))
+        assert left == 0, "more were scored than were sent"
         count = len(transactions) - before
         ours, cpu = count / (time.perf_counter() - started), worker.metric(CPU) - cpu
         cluster.stop()

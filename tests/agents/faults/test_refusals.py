@@ -70,6 +70,24 @@ def test_damaged_state_is_refused_and_accepting_that_loses_no_waiting_input(tria
     assert sum(counts) >= 3000
 
 
+def test_an_expired_log_is_refused_before_any_snapshot_exists(trial_with):
+    trial = trial_with(snapshot_seconds=3600)
+    trial.start()
+    trial.send(1000)
+    trial.finish()
+    trial.expire(trial.layout.events)
+    assert "have expired or were deleted" in trial.refusal()
+
+
+def test_a_running_worker_refuses_recreated_logs(trial):
+    running = trial.start()
+    trial.send(1000)
+    trial.drain()
+    trial.recreate(trial.layout.events)
+    assert running.ended() == 2
+    assert f"the topic {trial.layout.events} was deleted or recreated" in trial.refusal()
+
+
 def test_accepting_loss_where_there_is_none_changes_nothing(trial):
     trial.run_past_two_snapshots()
     trial.send(1000)
@@ -100,7 +118,8 @@ def test_a_lost_deployment_record_is_refused_and_the_remedy_works(trial):
     trial.recreate(trial.layout.deployment)
     assert running.ended() == 2
     trial.send(700)
-    assert "can't be checked" in trial.refusal("--accept-loss")
+    cause = f"can't be checked: the topic {trial.layout.deployment} was deleted or recreated"
+    assert cause in trial.refusal("--accept-loss")
     trial.delete(*(topic.name for topic in trial.layout.internal_topics))
     assert "has read input before" in trial.refusal()
     trial.start("--accept-loss")
