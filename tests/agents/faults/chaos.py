@@ -1,6 +1,8 @@
 """The fault suite for long, with random timing: `python -m tests.agents.faults.chaos --faults 200`."""
 
 import argparse
+import asyncio
+import json
 import random
 import signal
 import tempfile
@@ -9,6 +11,7 @@ import uuid
 from collections import Counter
 from pathlib import Path
 
+from cardwatch.agents.delivery.transport import take_over
 from cardwatch.agents.settings import KafkaSettings
 from cardwatch.agents.topics import admin_client
 from devtools.broker import cluster_of
@@ -43,6 +46,9 @@ class Chaos:
             "partitions added": (2, self.add_partitions),
             "broker killed": (3 * len(self.brokers), self.kill_broker),
             "broker frozen": (len(self.brokers), self.freeze_broker),
+            "SIGTERM with a broker down": (2, lambda: self.kill_broker(meanwhile=self.terminate)),
+            "bad input": (6, self.send_bad_input),
+            "a changed key or shard count": (3, self.start_wrongly),
         }
         (name,) = self.rng.choices(list(faults), [weight for weight, _ in faults.values()])
         time.sleep(self.rng.uniform(0, 0.6))
@@ -118,6 +124,26 @@ class Chaos:
         with admin_client(self.trial.settings) as admin:
             admin.create_partitions({topic: len(self.trial.offsets(topic)) + 1})
 
+    def send_bad_input(self):
+        """A tombstone, garbage or an oversized record, and then a good transaction that is aborted."""
+        topic = self.trial.settings.topic("transactions")
+        self.trial.write(topic, 0, b"bad", self.rng.choice([None, b"\xff\xfe", b'"%b"' % (b"x" * 900_000)]))
+        aborted = {"timestamp": 1_750_000_000, "customer_id": "aborted", "amount": 9000}
+
+        async def abort():
+            async with take_over(self.trial.settings, f"{topic}.writer") as producer:
+                await producer.begin_transaction()
+                await producer.send_and_wait(topic, json.dumps(aborted).encode())
+                await producer.abort_transaction()
+
+        asyncio.run(abort())
+
+    def start_wrongly(self):
+        self.busy()
+        change = self.rng.choice([{"secret": "another"}, {"shards": 5}])
+        assert "was set up with" in self.trial.refusal(**change)
+        self.doomed.add(self.trial.workers[-1])
+
     def some_broker(self):
         """A worker that can't reach Kafka at start-up says so and ends, so let those start first."""
         wait_for(lambda: all("This worker has" in worker.log for worker in self.trial.running), "all to join")
@@ -127,9 +153,10 @@ class Chaos:
         with self.some_broker().frozen():
             time.sleep(self.rng.uniform(1, STALL_SECONDS + 3))
 
-    def kill_broker(self):
+    def kill_broker(self, meanwhile=lambda: None):
         victim = self.some_broker()
         victim.kill()
+        meanwhile()
         # In a cluster, at times for long enough that its partitions get new leaders.
         time.sleep(self.rng.uniform(0, 3 * len(self.brokers)))
         victim.start()
